@@ -1,0 +1,1 @@
+"""Looking inside a model: its intermediate values, and where two models part."""

@@ -1,0 +1,83 @@
+"""Options that several commands share, and the parsing of their values."""
+
+import re
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from ..runtime.errors import InputError
+
+Model = Annotated[
+    str,
+    Argument(
+        metavar="MODEL",
+        help="A zoo name (lenet5, vgg16, ...), a checkpoint, file.py:factory, timm:NAME or "
+        "torchvision:NAME.",
+    ),
+]
+File = Annotated[Path, Argument(metavar="FILE.onnx", help="A model file.")]
+Weights = Annotated[Path | None, Option(help="A .safetensors or PyTorch weights file.")]
+Provider = Annotated[str, Option(metavar="cpu|cuda", help="Where the model runs.")]
+MaxDrop = Annotated[float, Option(help="Top-1 accuracy that may be lost, in points.")]
+Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
+Labels = Annotated[
+    str | None, Option(help="Class names in output order: a file, or a list such as cat,dog.")
+]
+Size = Annotated[str | None, Option(help="Input size: 224, or HEIGHTxWIDTH.")]
+Mean = Annotated[
+    str | None, Option(help="Subtracted from pixels scaled to 0..1: one value (grey) or R,G,B.")
+]
+Std = Annotated[str | None, Option(help="Divides the result: one value or R,G,B.")]
+Resize = Annotated[
+    int | None, Option(help="Scale the shorter side to this, then crop. 0 stretches instead.")
+]
+Interpolation = Annotated[str | None, Option(metavar="bilinear|bicubic", help="For resizing.")]
+Options = Annotated[
+    list[str] | None,
+    Option(
+        "--option", metavar="KEY=VALUE", help="An argument for the model's factory. Repeatable."
+    ),
+]
+
+
+def numbers(name: str, texts: list[str] | str | None, kind: type = int) -> list[Any]:
+    """The values of an option that may be repeated, or separated by commas or by x."""
+    joined = texts if isinstance(texts, str) else ",".join(texts or [])
+    try:
+        return [kind(part) for part in re.split(r"[\s,;xX]+", joined.strip("[]() ")) if part]
+    except ValueError:
+        raise InputError(f"--{name} takes numbers; got {joined!r}") from None
+
+
+def description(
+    labels: str | None,
+    size: str | None,
+    mean: str | None,
+    std: str | None,
+    resize: int | None,
+    interpolation: str | None,
+    options: list[str] | None,
+) -> dict[str, Any]:
+    """The keyword arguments that describe a model."""
+    return {
+        "labels": labels,
+        "size": numbers("size", size) or None,
+        "mean": numbers("mean", mean, float) or None,
+        "std": numbers("std", std, float) or None,
+        "resize": resize,
+        "interpolation": interpolation,
+        "options": dict(map(_option, options or [])),
+    }
+
+
+def _option(text: str) -> tuple[str, Any]:
+    key, equals, value = text.partition("=")
+    if not equals:
+        raise InputError(f"--option takes KEY=VALUE; got {text!r}")
+    for kind in (int, float):
+        try:
+            return key, kind(value)
+        except ValueError:
+            continue
+    return key, {"true": True, "false": False}.get(value.lower(), value)

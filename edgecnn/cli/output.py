@@ -1,0 +1,67 @@
+"""Printing results. Names from users are shown as text, never as markup or control codes."""
+
+import dataclasses
+import json
+import math
+import sys
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+from rich.cells import cell_len
+
+from ..support.progress import printable
+
+
+def plain(value: Any) -> Any:
+    """`value` in JSON's own types. NaN and infinity become null."""
+    if dataclasses.is_dataclass(value):
+        value = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+    elif hasattr(value, "_asdict"):
+        value = value._asdict()
+    if isinstance(value, dict):
+        return {key: plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(item) for item in value]
+    if isinstance(value, float) and not math.isfinite(value):
+        return None
+    return str(value) if isinstance(value, Path) else value
+
+
+def print_json(value: Any) -> None:
+    print(json.dumps(plain(value), indent=2))
+
+
+def print_lines(lines: Iterable[str]) -> None:
+    for line in lines:
+        print(printable(line))
+
+
+def print_error(message: str) -> None:
+    print(f"error: {printable(message)}", file=sys.stderr)
+
+
+def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]], left: int = 1) -> None:
+    """Aligned columns that are never cut or wrapped. The first `left` are text, the rest figures."""
+    cells = [[printable(str(cell)) for cell in row] for row in (headers, *rows)]
+    widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
+    for row in cells:
+        gaps = [" " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True)]
+        padded = (c + gaps[i] if i < left else gaps[i] + c for i, c in enumerate(row))
+        print("  ".join(padded).rstrip())
+
+
+def percent(value: float | None) -> str:
+    return "-" if value is None else f"{value:.2f}%"
+
+
+def duration(milliseconds: float | None) -> str:
+    if milliseconds is None:
+        return "unmeasured"
+    return f"{milliseconds * 1e3:.1f} us" if milliseconds < 1 else f"{milliseconds:,.1f} ms"
+
+
+def size(count: int | None) -> str:
+    if count is None:
+        return "unmeasured"
+    return f"{count / 1e3:.0f} KB" if count < 1e6 else f"{count / 1e6:,.1f} MB"

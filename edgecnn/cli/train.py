@@ -1,0 +1,94 @@
+"""`edgecnn train`."""
+
+import os
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+import edgecnn
+
+from . import options as shared
+
+
+def train(
+    model: shared.Model,
+    data: Annotated[str, Option(help="Labelled images, or mnist or fashion-mnist.")],
+    out: Annotated[Path, Option(metavar="FILE.safetensors", help="The checkpoint to write.")],
+    val: Annotated[str | None, Option(help="Images that choose the epoch.")] = None,
+    weights: shared.Weights = None,
+    mode: Annotated[
+        str | None, Option(metavar="scratch|frozen|fine-tune", help="What is trained.")
+    ] = None,
+    epochs: Annotated[int | None, Option(help="Passes over the data.")] = None,
+    batch_size: Annotated[int | None, Option(help="Images in a step.")] = None,
+    lr: Annotated[float | None, Option(help="The peak learning rate.")] = None,
+    optimizer: Annotated[str | None, Option(metavar="adam|sgd")] = None,
+    weight_decay: float | None = None,
+    dropout: float | None = None,
+    shift: Annotated[float | None, Option(help="Random shift, as a share of the side.")] = None,
+    rotation: Annotated[float | None, Option(help="Random rotation, in degrees.")] = None,
+    zoom: Annotated[float | None, Option(help="Random change of scale, as a share.")] = None,
+    flip: Annotated[bool | None, Option(help="Mirror at random.")] = None,
+    patience: Annotated[int | None, Option(help="Epochs without gain before stopping.")] = None,
+    seed: int = 0,
+    device: Annotated[str, Option(metavar="auto|cpu|cuda|mps")] = "auto",
+    resume: Annotated[bool, Option("--resume", help="Go on with an interrupted run.")] = False,
+    labels: shared.Labels = None,
+    size: shared.Size = None,
+    mean: shared.Mean = None,
+    std: shared.Std = None,
+    resize: shared.Resize = None,
+    interpolation: shared.Interpolation = None,
+    digit: Annotated[
+        bool | None, Option(help="Normalize polarity, size and position as MNIST does.")
+    ] = None,
+    options: shared.Options = None,
+    as_json: shared.Json = False,
+) -> None:
+    """Train a model on labelled images.
+
+    Options that are left out take the model's own defaults.
+    """
+    from ..support.progress import show_progress
+    from .output import percent, print_json, print_lines, print_table
+
+    with show_progress():
+        result = edgecnn.train(
+            model,
+            data=data,
+            out=out,
+            val=val,
+            weights=weights,
+            mode=mode,
+            epochs=epochs,
+            batch_size=batch_size,
+            lr=lr,
+            optimizer=optimizer,
+            weight_decay=weight_decay,
+            dropout=dropout,
+            shift=shift,
+            rotation=rotation,
+            zoom=zoom,
+            flip=flip,
+            patience=patience,
+            seed=seed,
+            device=device,
+            resume=resume,
+            digit=digit,
+            **shared.description(labels, size, mean, std, resize, interpolation, options),
+        )
+    if os.environ.get("RANK", "0") != "0":  # under torchrun, one process speaks for all
+        return
+    if as_json:
+        return print_json(result)
+    rows = ((c.label, c.images, percent(c.recall), percent(c.precision)) for c in result.classes)
+    split = "Validation" if result.test_accuracy is None else "Test"
+    print_table(("Class", f"{split} images", "Recall", "Precision"), rows)
+    lines = [
+        f"Kept epoch {result.best_epoch} of {len(result.history)}, with "
+        f"{percent(result.val_accuracy)} on the validation images that chose it."
+    ]
+    if result.test_accuracy is not None:
+        lines.append(f"Test accuracy: {percent(result.test_accuracy)}.")
+    print_lines(["", *lines, f"Wrote {result.checkpoint} and {result.picture}."])

@@ -1,0 +1,65 @@
+"""The model that files are made from and checked against: a PyTorch module or a foreign file."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from pathlib import Path
+from typing import TypeAlias
+
+import numpy as np
+import onnx_ir as ir
+from torch import nn
+
+from ..data.pixels import Pixels
+from ..networks.description import Description
+from ..networks.load import load_network
+from ..networks.network import Network
+from ..networks.weights import read_safetensors
+from ..runtime.card import KEY, Card
+from ..runtime.errors import InputError, ModelError
+from ..runtime.predictor import Predictor
+from ..support import zoo
+from ..support.files import PathLike
+from ..support.progress import track
+from .foreign import ForeignModel
+from .graph import output_kind, standardize
+from .trace import trace
+
+Source: TypeAlias = Network | ForeignModel
+
+
+def open_source(
+    model: PathLike | nn.Module, weights: PathLike | None, description: Description
+) -> Source:
+    """Whatever a MODEL argument names."""
+    if isinstance(model, nn.Module) or Path(model).suffix.lower() != ".onnx":
+        return load_network(model, weights, description)
+    if weights is not None:
+        raise InputError(f"{model} holds weights already, so --weights does not apply")
+    return ForeignModel(Path(model), description)
+
+
+def fp32_graph(source: Source, input_kind: str) -> tuple[ir.Model, Card]:
+    """The graph of the fp32 file, and the card that describes it."""
+    card = replace(source.card, input=input_kind)
+    count = source.run(np.zeros((2, *card.preprocessing.shape), np.uint8)).shape[1]
+    model = standardize(trace(source) if isinstance(source, Network) else source.graph(), card)
+    kind = output_kind(model)
+    if (kind == "sigmoid" and count > 1) or (kind == "probabilities" and count == 1):
+        raise ModelError(
+            f"{card.source.name}: it ends in a {'sigmoid' if count > 1 else 'softmax'} over "
+            f"{count} outputs, which does not choose one class"
+        )
+    return model, replace(card, output=kind)
+
+
+def outputs_of(model: Source | Predictor, pixels: Pixels, title: str) -> np.ndarray:
+    """The model's outputs for all the images."""
+    batches = track(pixels.batches(), title, -(-len(pixels) // pixels.rule.batch))
+    return np.concatenate([model.run(batch) for batch in batches])
+
+
+def bundled_data(card: Card) -> Path | None:
+    """The bundled digits, if `card` is that of the bundled weights."""
+    bundled = Card.from_json(read_safetensors(zoo.LENET5_WEIGHTS)[1][KEY], "lenet5")
+    return zoo.DIGITS if bundled.source.sha256 == card.source.sha256 else None

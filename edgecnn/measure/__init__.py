@@ -1,0 +1,1 @@
+"""Accuracy, agreement, latency and memory. No torch."""

@@ -1,0 +1,103 @@
+"""Resolving a MODEL argument."""
+
+from __future__ import annotations
+
+import copy
+from dataclasses import replace
+from pathlib import Path
+
+from torch import nn
+
+from ..runtime.card import Card
+from ..runtime.errors import EdgeCNNError, InputError, ModelError, first_line
+from ..support import zoo
+from ..support.files import PathLike
+from .architecture import Architecture
+from .description import Description, make_card
+from .factory import from_file, from_zoo
+from .libraries import from_timm, from_torchvision
+from .network import Network
+from .weights import Weights, load_state, read_weights, weights_hash
+
+
+def by_name(name: str) -> Architecture | None:
+    """The architectures that need none of the user's code, which a stored file may name."""
+    library, _, rest = name.partition(":")
+    if name.lower() in zoo.FACTORIES:
+        return from_zoo(name.lower())
+    if library in ("timm", "torchvision") and rest:
+        return from_timm(rest) if library == "timm" else from_torchvision(rest)
+    return None
+
+
+def resolve(model: PathLike, weights: PathLike | None) -> tuple[Architecture, Weights | None]:
+    """The architecture that `model` names, and the weights that the arguments name, if any."""
+    text = str(model)
+    file, _, factory = text.rpartition(":")
+    architecture = from_file(Path(file), factory) if file.endswith(".py") else by_name(text)
+    if architecture:
+        return architecture, None if weights is None else read_weights(Path(weights))
+    if not Path(text).suffix or text.endswith(".py"):
+        raise ModelError(
+            f"{text}: not a model. Name one of {', '.join(zoo.FACTORIES)}, a checkpoint, "
+            "file.py:factory, timm:NAME or torchvision:NAME."
+        )
+    if weights is not None:
+        raise InputError(f"{text} holds weights already, so --weights does not apply")
+    stored = read_weights(Path(text))
+    if architecture := by_name(stored.architecture):
+        return architecture, stored
+    raise ModelError(
+        f"{text}: its architecture is not built in. Name the code yourself: "
+        f"{stored.architecture or 'file.py:factory'} --weights {text}"
+    )
+
+
+def build(architecture: Architecture, card: Card, weights: Weights | None) -> nn.Module:
+    """A module for `card`, with `weights` in it or else freshly initialized."""
+    try:
+        module = architecture.build(card, list(weights.state) if weights else [])
+    except EdgeCNNError:
+        raise
+    except Exception as error:  # the user's own code, or a library given the user's options
+        raise ModelError(f"cannot build {architecture.name}: {first_line(error)}") from error
+    if not isinstance(module, nn.Module):
+        raise ModelError(f"{architecture.name} returned a {type(module).__name__}, not a module")
+    if weights:
+        load_state(module, weights.state, architecture.name)
+    return module
+
+
+def load_network(
+    model: PathLike | nn.Module, weights: PathLike | None, description: Description
+) -> Network:
+    """A trained model and its card. A module that the caller passes is never changed."""
+    if isinstance(model, nn.Module):
+        if weights is not None:
+            raise InputError("load the weights into the module before passing it")
+        module, found = _plain(model), Weights({})
+        card = make_card(type(module).__name__, {}, description)
+    else:
+        architecture, named = resolve(model, weights)
+        if not named and not architecture.pretrained:
+            raise ModelError(
+                f"{architecture.name} has no weights. Pass --weights, or make some with "
+                "`edgecnn train`."
+            )
+        found = named or architecture.pretrained()  # type: ignore[misc]
+        card = make_card(architecture.name, found.described or architecture.declared, description)
+        module = build(architecture, card, found).float().eval()
+    return Network(module, stamped(card, module), found.trained_on)
+
+
+def stamped(card: Card, module: nn.Module) -> Card:
+    """`card`, with the hash of the module's weights."""
+    return replace(card, source=replace(card.source, sha256=weights_hash(module)))
+
+
+def _plain(module: nn.Module) -> nn.Module:
+    """`module` without its wrappers; a copy if it is not already fp32 on the CPU."""
+    while hasattr(module, "_orig_mod") or type(module).__name__.endswith("DataParallel"):
+        module = next(module.children())
+    kinds = {t.type() for t in module.state_dict().values() if t.is_floating_point()}
+    return module if kinds <= {"torch.FloatTensor"} else copy.deepcopy(module).cpu().float()

@@ -1,0 +1,161 @@
+"""The model card: what a model file or a checkpoint says about itself. See docs/formats.md."""
+
+from __future__ import annotations
+
+import json
+import math
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+from .errors import InputError, ModelError, check_choice, check_count, first_line
+
+KEY = "edgecnn"
+VERSION = 1
+PRECISIONS = ("fp32", "fp16", "int8")
+INPUTS = ("uint8-nhwc", "float-nchw")
+MAX_SIDE = 4096
+
+
+@dataclass(frozen=True)
+class Preprocessing:
+    """How a picture becomes the network's input.
+
+    With `shorter_side`, the picture is scaled until its shorter side has that length and the
+    centre is cut out; without, it is stretched to `height` x `width`. `digit` replaces both with
+    MNIST's normalization. The network then sees ``(pixel / 255 - mean) / std``, and has as many
+    channels as `mean` has values.
+    """
+
+    height: int
+    width: int
+    mean: tuple[float, ...]
+    std: tuple[float, ...]
+    shorter_side: int | None = None
+    interpolation: str = "bilinear"
+    digit: bool = False
+
+    def __post_init__(self) -> None:
+        for name in ("mean", "std"):
+            object.__setattr__(self, name, _numbers(name, getattr(self, name)))
+        check_count("height", self.height, MAX_SIDE)
+        check_count("width", self.width, MAX_SIDE)
+        check_choice("interpolation", self.interpolation, ("bilinear", "bicubic"))
+        check_choice("digit", self.digit, (False, True))
+        if self.channels not in (1, 3) or len(self.std) != self.channels or min(self.std) <= 0:
+            raise InputError("mean and std need 1 value each (grey) or 3 (RGB), with std above 0")
+        if self.shorter_side is not None:
+            check_count("the shorter side", self.shorter_side, MAX_SIDE)
+            if self.shorter_side < max(self.height, self.width):
+                raise InputError(f"a shorter side of {self.shorter_side} is less than the crop")
+        if self.digit and self.shape != (28, 28, 1):
+            raise InputError("digit normalization is for 28x28 grey models")
+
+    @property
+    def channels(self) -> int:
+        return len(self.mean)
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        return self.height, self.width, self.channels
+
+    @property
+    def batch(self) -> int:
+        """A batch that fills the processor in little memory: four 224 px photos' worth."""
+        return min(256, max(1, 4 * 224 * 224 // (self.height * self.width)))
+
+
+@dataclass(frozen=True)
+class Origin:
+    """The model that a file was made from: its name, its factory's options, its weights' hash."""
+
+    name: str = ""
+    sha256: str = ""
+    options: dict[str, Any] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        _texts("the source", [self.name, self.sha256])
+        if not all(isinstance(value, str | int | float) for value in self.options.values()):
+            raise InputError("model options must be plain numbers or text")
+
+
+@dataclass(frozen=True)
+class Probe:
+    """The file's output for the probe image, and how far any value may stray from it."""
+
+    output: tuple[float, ...]
+    tolerance: float
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "output", _numbers("the probe", self.output))
+        _numbers("the probe's tolerance", [self.tolerance])
+
+
+@dataclass(frozen=True)
+class Card:
+    """Labels, preprocessing and provenance. Plain data: nothing in it is ever executed."""
+
+    labels: tuple[str, ...]
+    preprocessing: Preprocessing
+    source: Origin = field(default_factory=Origin)
+    wordnet_ids: tuple[str, ...] = ()
+    precision: str = "fp32"
+    input: str = "uint8-nhwc"
+    output: str = "logits"
+    probe: Probe | None = None
+
+    def __post_init__(self) -> None:
+        for name in ("labels", "wordnet_ids"):
+            object.__setattr__(self, name, _texts(name, getattr(self, name)))
+        check_choice("precision", self.precision, PRECISIONS)
+        check_choice("input", self.input, INPUTS)
+        check_choice("output", self.output, ("logits", "probabilities", "sigmoid"))
+        if len(self.labels) < 2:
+            raise InputError(f"a classifier needs at least two labels; got {len(self.labels)}")
+        if len(self.wordnet_ids) not in (0, len(self.labels)):
+            raise InputError("there must be one WordNet id for each label")
+
+    def to_json(self) -> str:
+        return json.dumps({"version": VERSION, **asdict(self)}, separators=(",", ":"))
+
+    @classmethod
+    def from_json(cls, text: str, name: str) -> Card:
+        """Parse the card of the file `name`. Anything wrong with it is a `ModelError`."""
+        try:
+            fields = json.loads(text)
+            version = fields.pop("version")
+            check_count("version", version, 10**6)
+            if version <= VERSION:
+                fields["preprocessing"] = Preprocessing(**fields["preprocessing"])
+                fields["source"] = Origin(**fields["source"])
+                fields["probe"] = None if fields["probe"] is None else Probe(**fields["probe"])
+                return cls(**fields)
+        except (
+            ValueError,
+            TypeError,
+            KeyError,
+            AttributeError,
+            RecursionError,
+            OverflowError,
+        ) as error:
+            raise ModelError(f"{name}: its model card is damaged ({first_line(error)})") from error
+        raise ModelError(
+            f"{name}: its card has version {version}, and this edgecnn reads up to {VERSION}. "
+            "Upgrade edgecnn."
+        )
+
+    def check_outputs(self, count: int, name: str) -> None:
+        """Raise unless a model with `count` outputs fits the labels. One output is two classes."""
+        if max(count, 2) != len(self.labels):
+            raise ModelError(f"{name}: the model has {count} outputs for {len(self.labels)} labels")
+
+
+def _numbers(name: str, values: Any) -> tuple[float, ...]:
+    if not all(isinstance(value, int | float) and math.isfinite(value) for value in values):
+        raise InputError(f"{name} must hold finite numbers")
+    return tuple(map(float, values))
+
+
+def _texts(name: str, values: Any) -> tuple[str, ...]:
+    if not isinstance(values, list | tuple) or not all(isinstance(value, str) for value in values):
+        raise InputError(f"{name} must be a list of strings")
+    return tuple(values)

@@ -1,0 +1,97 @@
+"""The module that training starts from, and its card."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import nn
+
+from ..networks.architecture import Architecture
+from ..networks.description import Description, make_card
+from ..networks.load import build
+from ..networks.network import evaluating, scores
+from ..networks.weights import Weights
+from ..runtime.card import Card
+from ..runtime.errors import InputError, ModelError, check_choice
+from .recipe import MODES, Recipe
+from .transfer import load_body
+
+
+@dataclass(frozen=True)
+class Start:
+    """`keeps_head` is set when the weights were trained for these very classes."""
+
+    module: nn.Module
+    card: Card
+    keeps_head: bool
+
+
+def choose_weights(
+    architecture: Architecture, named: Weights | None, mode: str | None
+) -> tuple[str, Weights | None]:
+    """The mode, and the weights that it starts from."""
+    if mode is None:
+        published = "frozen" if architecture.pretrained else "scratch"
+        mode = architecture.training.get("mode", published)
+        mode = "fine-tune" if named and mode == "scratch" else mode
+    check_choice("mode", mode, tuple(MODES))
+    if mode == "scratch":
+        if named:
+            raise InputError("--mode scratch starts from random weights, so do not name any")
+        return mode, None
+    if not named and not architecture.pretrained:
+        raise ModelError(f"{architecture.name} has no weights to start from. Pass --weights.")
+    return str(mode), named or architecture.pretrained()  # type: ignore[misc]
+
+
+def start(
+    architecture: Architecture,
+    weights: Weights | None,
+    named: bool,
+    labels: tuple[str, ...],
+    recipe: Recipe,
+    description: Description,
+) -> Start:
+    """Build the module for these labels, with the body of `weights` if there are any."""
+    published: dict[str, Any] = architecture.defaults
+    if weights:
+        published = weights.described or architecture.declared
+    ours = named and bool(weights and weights.architecture)  # a checkpoint keeps its own options
+    options = {} if ours else dict(architecture.training.get("options", {}))
+    options |= published.get("options", {})
+    if recipe.dropout is not None and recipe.mode != "frozen":
+        options["drop_rate" if architecture.name.startswith("timm:") else "dropout"] = (
+            recipe.dropout
+        )
+    stated: Description = {**description, "labels": description.get("labels") or labels}
+    card = make_card(architecture.name, {**published, "options": options}, stated)
+    torch.manual_seed(recipe.seed)
+    module = build(architecture, card, None)
+    keeps_head = bool(weights) and published.get("labels") == card.labels
+    if weights:
+        load_body(module, weights.state, with_head=keeps_head)
+    return Start(module, card, keeps_head)
+
+
+def prepare(module: nn.Module, card: Card, device: torch.device) -> None:
+    """Check that `module` gives logits, and move it to the device in its fastest layout."""
+    height, width, channels = card.preprocessing.shape
+    example = torch.randn(2, height, width, channels).permute(0, 3, 1, 2)
+    with evaluating(module), torch.no_grad():
+        outputs = scores(module, example.contiguous(), card)
+        squashed = outputs.min() >= 0 and (outputs.sum(1) - 1).abs().max() < 1e-5
+        if outputs.shape[1] == 1 or squashed:
+            raise ModelError(
+                f"{card.source.name}: training needs one logit for each class. Leave out the final "
+                "softmax or sigmoid."
+            )
+        try:
+            module.to(memory_format=torch.channels_last)(example)  # type: ignore[call-overload]
+        except RuntimeError:  # it flattens with `view`, which needs the channels first
+            module.to(memory_format=torch.contiguous_format)  # type: ignore[call-overload]
+            module.register_forward_pre_hook(
+                lambda _, inputs: inputs[0].clone(memory_format=torch.contiguous_format)
+            )
+    module.to(device)

@@ -1,0 +1,87 @@
+"""Transfer learning: keep a trained network's body, and fit its last dense layer to new classes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import torch
+from torch import nn
+
+from ..data.classes import some
+from ..networks.weights import State
+from ..runtime.errors import ModelError
+from .examples import Examples, infer
+from .loop import fit
+from .recipe import Recipe
+from .state import Progress
+from .team import Team
+
+
+def last_dense(module: nn.Module) -> tuple[str, nn.Linear]:
+    """The layer that makes the class scores, and its name."""
+    dense = [(name, part) for name, part in module.named_modules() if isinstance(part, nn.Linear)]
+    if not dense:
+        raise ModelError("transfer learning needs a model that ends in nn.Linear")
+    return dense[-1]
+
+
+def load_body(module: nn.Module, state: State, *, with_head: bool) -> None:
+    """Take every weight but the head's from `state`, and the head's too if asked."""
+    own = module.state_dict()
+    head = () if with_head else f"{last_dense(module)[0]}."
+    wanted = [key for key in own if not key.startswith(head) and "num_batches" not in key]
+    if lacking := [k for k in wanted if k not in state or state[k].shape != own[k].shape]:
+        raise ModelError(f"the weights lack these keys, or have other shapes: {some(lacking)}")
+    module.load_state_dict({key: state[key] for key in wanted}, strict=False)
+
+
+class _Body(nn.Module):
+    """A network's input to its head."""
+
+    def __init__(self, module: nn.Module, head: nn.Linear) -> None:
+        super().__init__()
+        self.module, self.head = module, head
+
+    def forward(self, batch: torch.Tensor) -> torch.Tensor:
+        seen: list[torch.Tensor] = []
+        with self.head.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0])):
+            outputs = self.module(batch)
+        if not seen or seen[-1].ndim != 2 or outputs.shape[1] != self.head.out_features:
+            raise ModelError("transfer learning needs a model that ends in nn.Linear")
+        return seen[-1]
+
+
+def fit_head(
+    module: nn.Module,
+    train: Examples,
+    val: Examples,
+    recipe: Recipe,
+    team: Team,
+    progress: Progress,
+    after_epoch: Callable[[Progress], None] = lambda progress: None,
+) -> torch.Tensor:
+    """Fit the head on features computed once. Returns the outputs for `val`."""
+    _, head = last_dense(module)
+    body = _Body(module, head)
+    features = [infer(body, part, team, "Computing features") for part in (train, val)]
+    # Standardizing conditions the fit. The floor keeps a nearly dead feature from being blown up.
+    mean, std = features[0].mean(0), features[0].std(0, correction=0)
+    std = std.clamp(min=0.1 * std.mean().item() + 1e-12)
+
+    def standardized(rows: torch.Tensor, examples: Examples) -> Examples:
+        rows = rows.sub_(mean).div_(std)
+        return replace(examples, inputs=lambda indices: rows[indices].to(team.device), batch=4096)
+
+    train, val = standardized(features[0], train), standardized(features[1], val)
+    linear = nn.Linear(head.in_features, head.out_features, device=team.device)
+    for parameter in linear.parameters():
+        nn.init.zeros_(parameter)
+    probe = nn.Sequential(nn.Dropout(recipe.dropout or 0), linear)
+    fit(probe, train, val, recipe, team, progress, after_epoch)
+    if head.bias is None:
+        raise ModelError("transfer learning needs a last layer with a bias")
+    with torch.no_grad():
+        head.weight.copy_(linear.weight / std.to(team.device))
+        head.bias.copy_(linear.bias - head.weight @ mean.to(team.device))
+    return infer(probe, val, team, "Validating")
