@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from .api.bench import bench
     from .api.doctor import doctor
     from .api.export import export
+    from .api.optimize import optimize
     from .api.predict import predict
     from .api.train import train
     from .api.validate import validate
@@ -43,6 +44,7 @@ __all__ = [
     "bench",
     "doctor",
     "export",
+    "optimize",
     "predict",
     "train",
     "validate",
@@ -54,7 +56,7 @@ _CLASSES = {"Predictor": "predictor", "Preprocessing": "card", "Result": "result
 def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module 'edgecnn' has no attribute {name!r}")
-    if name in ("export", "train"):
+    if name in ("export", "optimize", "train"):
         import_module(".support.extras", __name__).require_export()
     module = f".runtime.{_CLASSES[name]}" if name in _CLASSES else f".api.{name}"
     return getattr(import_module(module, __name__), name)

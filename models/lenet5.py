@@ -8,7 +8,7 @@ PREPROCESSING = {"size": 28, "mean": [0.1307], "std": [0.3081]}
 PRETRAINED = {"lenet5": "lenet5.safetensors"}
 TRAINING = {
     "mode": "scratch",
-    "epochs": 14,
+    "epochs": 12,
     "lr": 0.008,
     "weight_decay": 0.2,
     "shift": 0.04,

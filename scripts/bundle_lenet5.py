@@ -19,7 +19,8 @@ from edgecnn.support.progress import show_progress
 
 mnist = sys.argv[1]
 with tempfile.TemporaryDirectory() as scratch, show_progress():
-    run = edgecnn.train("lenet5", data=mnist, out=Path(scratch) / "lenet5.safetensors", digit=True)
+    out = Path(scratch) / "lenet5.safetensors"
+    run = edgecnn.train("lenet5", data=mnist, out=out, epochs=14, digit=True)
     print(f"Test accuracy: {run.test_accuracy:.2f}%")
     shutil.copy(run.checkpoint, zoo.LENET5_WEIGHTS)
 

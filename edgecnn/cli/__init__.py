@@ -5,7 +5,7 @@ import sys
 import typer
 
 from ..runtime.errors import CheckError, EdgeCNNError, first_line
-from . import bench, doctor, export, predict, train, validate
+from . import bench, doctor, export, optimize, predict, train, validate
 
 app = typer.Typer(
     help="Take a PyTorch CNN to a small device as one verified ONNX file.",
@@ -21,6 +21,7 @@ for _command in (
     bench.bench,
     predict.predict,
     train.train,
+    optimize.optimize,
     doctor.doctor,
 ):
     app.command()(_command)

@@ -1,7 +1,7 @@
 """`edgecnn export`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, cast
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
@@ -44,38 +44,30 @@ def export(
 
     MODEL may also be a float .onnx classifier from another framework.
     """
-    from ..support.progress import show_progress
+    from .output import reporting
 
-    described = shared.description(labels, size, mean, std, resize, interpolation, options)
-    try:
-        with show_progress():
-            report = edgecnn.export(
-                model,
-                weights=weights,
-                data=data,
-                val=val,
-                precision=[one for text in precision or [] for one in text.lower().split(",")],
-                provider=provider,
-                name=name,
-                out=out,
-                input=input,
-                max_drop=max_drop,
-                calibration_images=calibration_images,
-                force=force,
-                **described,
-            )
-    except edgecnn.CheckError as error:
-        if error.report:
-            _show(cast("ExportReport", error.report), as_json)
-        raise
-    _show(report, as_json)
+    with reporting(_show, as_json) as report:
+        result = edgecnn.export(
+            model,
+            weights=weights,
+            data=data,
+            val=val,
+            precision=[one for text in precision or [] for one in text.lower().split(",")],
+            provider=provider,
+            name=name,
+            out=out,
+            input=input,
+            max_drop=max_drop,
+            calibration_images=calibration_images,
+            force=force,
+            **shared.description(labels, size, mean, std, resize, interpolation, options),
+        )
+        report(result)
 
 
-def _show(report: "ExportReport", as_json: bool) -> None:
-    from .output import duration, percent, print_json, print_lines, print_table, size
+def _show(report: "ExportReport") -> None:
+    from .output import duration, percent, print_lines, print_table, size
 
-    if as_json:
-        return print_json(report)
     rows, lines = [], list(report.notes)
     for file in report.files:
         c = file.comparison

@@ -1,6 +1,7 @@
 """Options that several commands share, and the parsing of their values."""
 
 import re
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -20,6 +21,9 @@ File = Annotated[Path, Argument(metavar="FILE.onnx", help="A model file.")]
 Weights = Annotated[Path | None, Option(help="A .safetensors or PyTorch weights file.")]
 Provider = Annotated[str, Option(metavar="cpu|cuda", help="Where the model runs.")]
 MaxDrop = Annotated[float, Option(help="Top-1 accuracy that may be lost, in points.")]
+Threads = Annotated[int | None, Option(help="CPU threads for inference.")]
+MaxSize = Annotated[str | None, Option(help="The largest file, such as 45KB or 30MB.")]
+MaxLatency = Annotated[str | None, Option(help="The longest median call, such as 20ms or 50us.")]
 Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 Labels = Annotated[
     str | None, Option(help="Class names in output order: a file, or a list such as cat,dog.")
@@ -48,6 +52,36 @@ def numbers(name: str, texts: list[str] | str | None, kind: type = int) -> list[
         return [kind(part) for part in re.split(r"[\s,;xX]+", joined.strip("[]() ")) if part]
     except ValueError:
         raise InputError(f"--{name} takes numbers; got {joined!r}") from None
+
+
+SECONDS = {"": 60, "s": 1, "m": 60, "min": 60, "h": 3600}
+MILLISECONDS = {"": 1, "us": 1e-3, "µs": 1e-3, "ms": 1, "s": 1e3}
+_BYTES = {
+    "": 1e6,
+    "b": 1,
+    "kb": 1e3,
+    "mb": 1e6,
+    "gb": 1e9,
+    "kib": 2**10,
+    "mib": 2**20,
+    "gib": 2**30,
+}
+
+
+def quantity(name: str, text: str | None, units: Mapping[str, float]) -> float | None:
+    """A positive number with one of `units` after it."""
+    if text is None:
+        return None
+    match = re.fullmatch(r"([0-9]{0,15}\.?[0-9]{1,15})\s*(\D*)", text.strip().lower())
+    if not match or match[2] not in units or not float(match[1]):
+        known = ", ".join(filter(None, units))
+        raise InputError(f"--{name} takes a number above 0 and a unit ({known}); got {text!r}")
+    return float(match[1]) * units[match[2]]
+
+
+def byte_count(name: str, text: str | None) -> int | None:
+    count = quantity(name, text, _BYTES)
+    return None if count is None else round(count)
 
 
 def description(

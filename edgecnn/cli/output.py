@@ -4,13 +4,15 @@ import dataclasses
 import json
 import math
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from rich.cells import cell_len
 
-from ..support.progress import printable
+from ..runtime.errors import CheckError
+from ..support.progress import printable, show_progress
 
 
 def plain(value: Any) -> Any:
@@ -30,6 +32,19 @@ def plain(value: Any) -> Any:
 
 def print_json(value: Any) -> None:
     print(json.dumps(plain(value), indent=2))
+
+
+@contextmanager
+def reporting(show: Callable[[Any], None], as_json: bool) -> Iterator[Callable[[Any], None]]:
+    """Show progress, and give the printer for the result. A failed check's report is printed too."""
+    printer = print_json if as_json else show
+    try:
+        with show_progress():
+            yield printer
+    except CheckError as error:
+        if error.report:
+            printer(error.report)
+        raise
 
 
 def print_lines(lines: Iterable[str]) -> None:

@@ -19,7 +19,8 @@ def add_constant(graph: ir.Graph, array: np.ndarray) -> ir.Value:
     number = len(graph.initializers)
     while (name := f"constant_{number}") in graph.initializers:
         number += 1
-    value = ir.val(name, const_value=ir.tensor(np.ascontiguousarray(array), name=name))
+    tensor = ir.tensor(np.asarray(array, order="C"), name=name)
+    value = ir.val(name, tensor.dtype, tensor.shape, const_value=tensor)
     graph.register_initializer(value)
     return value
 

@@ -1,20 +1,27 @@
-"""fp16 for GPUs, with its ranges checked here because the CPU provider computes it in fp32."""
+"""fp16 for GPUs, with its ranges checked here because the CPU provider computes it in fp32.
+
+ONNX Runtime's own converter makes several copies of each weight, which takes VGG16 past 4 GB, and
+casts to fp16 and back between two fp32 nodes, where the value overflows after all.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
+from functools import cache
 
+import numpy as np
 import onnx
 import onnx_ir as ir
 from onnx_ir.passes import common
-from onnxruntime.transformers.float16 import convert_float_to_float16
 
 from .calibrate import Observed, min_max
-from .edit import constant
-from .trace import quietly
+from .edit import add_constant, constant
 
 # Half of fp16's largest number, to leave room for images brighter than those seen.
-LIMIT = 65504 / 2
+_LIMIT = 65504 / 2
+_FLOAT, _HALF = ir.DataType.FLOAT, ir.DataType.FLOAT16
+# Operators with an input or attribute that has to be fp32.
+_ALWAYS_FP32 = ("Resize", "Range", "Constant", "ConstantOfShape")
 
 
 def peaks(model: ir.Model, observed: Mapping[str, Observed]) -> dict[str, float]:
@@ -31,33 +38,40 @@ def peaks(model: ir.Model, observed: Mapping[str, Observed]) -> dict[str, float]
     return {str(n.name): max(map(peak, (*n.inputs, *n.outputs))) for n in model.graph}
 
 
-def halve(model: ir.Model, in_fp32: list[str]) -> onnx.ModelProto:
+def at_risk(found: Mapping[str, float]) -> list[str]:
+    """The nodes, among these `peaks`, that have to stay in fp32."""
+    return [name for name, peak in found.items() if not peak < _LIMIT]
+
+
+def halve(model: ir.Model, in_fp32: Collection[str]) -> onnx.ModelProto:
     """An fp16 copy of `model` with the same input and output types, but for the named nodes."""
-    with quietly():
-        proto = convert_float_to_float16(
-            ir.to_proto(model),
-            keep_io_types=True,
-            disable_shape_infer=True,
-            node_block_list=in_fp32,
-        )
-    halved = ir.from_proto(proto)
-    _skip_round_trips(halved.graph)
-    common.RemoveUnusedNodesPass()(halved)
+    halved = model.clone()
+    graph = halved.graph
+    graph.outputs[0].name = "logits_before_cast"
+
+    @cache
+    def as_type(value: ir.Value, dtype: ir.DataType) -> ir.Value:
+        if value.dtype == dtype:
+            return value
+        if (array := constant(value)) is not None:
+            return add_constant(graph, array.astype(np.float16))
+        name = f"{value.name}:{dtype.name.lower()}"
+        output = ir.val(name, dtype, value.shape)
+        graph.append(ir.node("Cast", [value], {"to": dtype}, outputs=[output], name=name))
+        return output
+
+    for node in list(graph):
+        dtype = _FLOAT if node.name in in_fp32 or node.op_type in _ALWAYS_FP32 else _HALF
+        for index, value in enumerate(node.inputs):
+            if value is not None and value.dtype in (_FLOAT, _HALF):
+                node.replace_input_with(index, as_type(value, dtype))
+        for value in node.outputs:
+            if value.dtype == _FLOAT:
+                value.type = ir.TensorType(dtype)
+                if node.op_type == "Cast":
+                    node.attributes["to"] = ir.AttrInt64("to", dtype)
+    graph.outputs[0] = as_type(graph.outputs[0], _FLOAT)
+    graph.outputs[0].name = "logits"
     common.TopologicalSortPass()(halved)
+    common.RemoveUnusedNodesPass()(halved)
     return ir.to_proto(halved)
-
-
-def _skip_round_trips(graph: ir.Graph) -> None:
-    """The converter casts to fp16 and back between two fp32 nodes, which would overflow there."""
-    for widening in graph:
-        narrowing = _is_cast(widening, ir.DataType.FLOAT) and widening.inputs[0]
-        before = narrowing.producer() if narrowing else None
-        if before and _is_cast(before, ir.DataType.FLOAT16) and before.inputs[0]:
-            if widening.outputs[0].is_graph_output() or before.inputs[0].dtype != ir.DataType.FLOAT:
-                widening.replace_input_with(0, before.inputs[0])
-            else:
-                widening.outputs[0].replace_all_uses_with(before.inputs[0])
-
-
-def _is_cast(node: ir.Node, to: ir.DataType) -> bool:
-    return node.op_type == "Cast" and node.attributes.get_int("to") == to

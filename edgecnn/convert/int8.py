@@ -14,6 +14,7 @@ from onnxruntime.quantization.quant_utils import add_infer_metadata
 from .calibrate import Range
 from .edit import replace
 from .graph import last_step
+from .rewrites.fourth_channel import add_fourth_channel
 from .trace import quietly
 
 WEIGHTED = ("Conv", "Gemm", "MatMul")
@@ -46,6 +47,10 @@ def quantize(
 ) -> onnx.ModelProto:
     """A quantized copy of `model`, but for the `layers` named in `in_float`."""
     chosen = {name for key, names in layers(model).items() if key not in in_float for name in names}
+    if next(iter(layers(model)), None) in chosen:
+        model = model.clone()
+        aliases = add_fourth_channel(model.graph)
+        ranges = {**ranges, **{new: ranges[old] for new, old in aliases.items()}}
     proto = ir.to_proto(model)
     add_infer_metadata(proto)  # the shapes are there; without this it copies the model to add them
     arrays = {name: tuple(np.array(x, np.float32) for x in pair) for name, pair in ranges.items()}
@@ -61,6 +66,7 @@ def quantize(
             nodes_to_quantize=[],
             nodes_to_exclude=[node.name for node in model.graph if node.name not in chosen],
             op_types_to_quantize=list(_INTEGER),
+            extra_options={},
         )
         quantized = ir.from_proto(quantizer.quantize_model())
     _keep_logits_in_float(quantized, model)

@@ -1,4 +1,4 @@
-"""A finished file against its source: at several batch sizes and, if they differ, layer by layer."""
+"""A finished file against its source: at several batch sizes and, on failure, layer by layer."""
 
 from __future__ import annotations
 
@@ -48,7 +48,8 @@ def check_parity(
     """All images go through at the largest batch size, and the first 14 at each smaller one."""
     card, parity = predictor.card, Parity()
     source = _source_for(card, against, weights)
-    if source.card.source.sha256 != card.source.sha256:
+    compressed = source.card.source.sha256 == card.source.original
+    if not _made_from(card, source):
         parity.failures.append("Wrong source: the file was made from other weights.")
     if _shapes(source.card) != _shapes(card):
         parity.failures.append("They diverge at once: their input sizes or their classes differ.")
@@ -63,9 +64,12 @@ def check_parity(
         labels = None if pixels.labels is None else pixels.labels[:count]
         found = parity.comparisons[size] = compare(expected[:count], outputs, card.output, labels)
         # One flip among a few images is many points, so only the whole set is held to the budget.
-        if failure := found.failure(card.precision, max_drop if whole else np.inf):
+        budget = max_drop if whole else np.inf
+        if failure := found.failure(None if compressed else card.precision, budget):
             parity.failures.append(f"At batch size {size}, {failure}.")
-    if parity.failures or suspect:
+    if compressed:
+        parity.notes.append("The file is compressed from this source, so only its drop is judged.")
+    elif parity.failures or suspect:
         reference, _ = fp32_graph(source, card.input)
         few = pixels.take(np.arange(min(len(pixels), card.preprocessing.batch)))
         parity.failures.append(first_divergence(reference, ir.load(predictor.name), card, few))
@@ -89,9 +93,13 @@ def _source_for(
         if against is None and weights is None:
             raise _unnamed(name) from None
         source = open_source(model, weights, {})  # another model, which may describe itself
-    if against is None and weights is None and source.card.source.sha256 != card.source.sha256:
+    if against is None and weights is None and not _made_from(card, source):
         raise _unnamed(name)
     return source
+
+
+def _made_from(card: Card, source: Source) -> bool:
+    return source.card.source.sha256 in (card.source.sha256, card.source.original)
 
 
 def _unnamed(name: str) -> InputError:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
+from time import monotonic
 
 import numpy as np
 import onnx
@@ -25,11 +26,12 @@ _PROBE_BATCHES = 4
 
 @dataclass(frozen=True)
 class Judge:
-    """The images that choose, the source's outputs for them, and the budget in points."""
+    """The images that choose, the source's outputs for them, the budget, and when to stop trying."""
 
     pixels: Pixels
     expected: np.ndarray
     max_drop: float
+    deadline: float
 
 
 @dataclass(frozen=True)
@@ -67,24 +69,28 @@ def tune(
         return Tuned(proto, found, method, tuple(in_float), tries)
 
     def passes(candidate: Tuned) -> bool:
-        return candidate.comparison.failure("int8", judge.max_drop) is None
+        """Any try after the first is a choice, so it needs a margin for luck."""
+        found = candidate.comparison
+        margin = candidate.tries == 1 or found.drop.cautious <= judge.max_drop
+        return margin and found.failure("int8", judge.max_drop) is None
 
     best = None
     for method, choose_range in METHODS.items():
         ranges[method] = {name: choose_range(seen) for name, seen in observed.items()}
         candidate = attempt(method)
-        if passes(candidate):
+        if passes(candidate) or monotonic() > judge.deadline:
             return candidate
         if not best or candidate.comparison.relative_error < best.comparison.relative_error:
             best = candidate
     assert best
     order = _most_sensitive_first(model, card, ranges[best.method], fit)
     failing, enough = 0, len(order)  # with every layer in float it would be no int8 file
-    while enough - failing > 1:
+    while enough - failing > 1 and monotonic() < judge.deadline:
         count = (failing + enough) // 2
         candidate = attempt(best.method, order[:count])
         failing, enough = (failing, count) if passes(candidate) else (count, enough)
-        if passes(candidate) or not passes(best):
+        safer = candidate.comparison.drop.points < best.comparison.drop.points
+        if passes(candidate) or (safer and not passes(best)):
             best = candidate
     return Tuned(best.proto, best.comparison, best.method, best.in_float, tries)
 

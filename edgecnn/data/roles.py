@@ -38,8 +38,9 @@ def assign_roles(
     trained_on: np.ndarray,
     most_fit: int,
     most_judged: int,
+    share: float = 0.5,
 ) -> Roles:
-    """Use the splits that are given, and make the one that is missing."""
+    """Use the splits that are given, and set apart at least `share` to judge if none does."""
     splits, notes = load_data(data), []
     pool = splits.first("train", "val", "test")
     labelled = knows_any(pool, card.labels, card.wordnet_ids)
@@ -57,7 +58,7 @@ def assign_roles(
     elif splits.val and splits.val is not pool:
         fit, judge = pool, matched(splits.val)
     else:
-        fit, judge = _split(matched(pool), trained_on, most_fit, most_judged)
+        fit, judge = _split(matched(pool), trained_on, most_fit, most_judged, share)
     fresh = without(judge, trained_on)
     if not fresh:
         notes.append("The model was trained on the checking images, so their accuracy flatters it.")
@@ -70,11 +71,10 @@ def assign_roles(
 
 
 def _split(
-    pool: Dataset, trained_on: np.ndarray, most_fit: int, most_judged: int
+    pool: Dataset, trained_on: np.ndarray, most_fit: int, most_judged: int, share: float
 ) -> tuple[Dataset, Dataset]:
-    """Judge on what training left out; failing that, split in proportion to the two limits."""
+    """Judge on what training left out; failing that, on a share and whatever fitting can spare."""
     known = np.isin(pool.hashes(), trained_on) if len(trained_on) else np.zeros(len(pool), bool)
     if known.any() and not known.all():
         return pool.subset(known), pool.subset(~known)
-    share = min(0.5, most_judged / (most_judged + most_fit))
-    return hold_out(pool, max(int(len(pool) * share), len(pool) - most_fit))
+    return hold_out(pool, min(most_judged, max(int(len(pool) * share), len(pool) - most_fit, 1)))

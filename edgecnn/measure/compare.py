@@ -22,7 +22,13 @@ class Drop:
     points: float
     low: float
     high: float
+    standard_error: float
     estimated: bool
+
+    @property
+    def cautious(self) -> float:
+        """What a search holds to the budget: the best of many tries is partly the luckiest."""
+        return self.points + self.standard_error
 
     def __str__(self) -> str:
         return f"{'~' * self.estimated}{self.points:.2f} [{self.low:.2f}, {self.high:.2f}]"
@@ -41,11 +47,11 @@ class Comparison:
     accuracy: float | None
     drop: Drop
 
-    def failure(self, precision: str, max_drop: float) -> str | None:
-        """Why the candidate is not good enough, or None if it is."""
+    def failure(self, precision: str | None, max_drop: float) -> str | None:
+        """Why the candidate is not good enough, if so. No `precision` means no tolerance."""
         if not np.isfinite(self.largest_error):
             return "the outputs hold NaN or infinity"
-        if self.relative_error > TOLERANCES[precision]:
+        if precision and self.relative_error > TOLERANCES[precision]:
             return (
                 f"the outputs differ by {self.relative_error:.2g} of their size, and {precision} "
                 f"allows {TOLERANCES[precision]:g}"
@@ -101,10 +107,11 @@ def _percent(hits: np.ndarray) -> float:
 
 
 def _drop(losses: np.ndarray, estimated: bool) -> Drop:
-    """The mean loss. Agresti and Min's pseudo-counts keep the interval open when no answer flips."""
+    """The mean loss. Agresti and Min's pseudo-counts keep the interval open if nothing flips."""
     count = len(losses) + 2
     centre = losses.sum() / count
     variance = ((losses**2).sum() + (0.25 if estimated else 1)) / count - centre**2
     half = 1.96 * np.sqrt(variance / count)
     points, low, high = (100 * float(x) for x in (losses.mean(), centre - half, centre + half))
-    return Drop(points, min(low, points), max(high, points), estimated)
+    error = 100 * float(losses.std() / np.sqrt(len(losses)))
+    return Drop(points, min(low, points), max(high, points), error, estimated)

@@ -14,6 +14,7 @@ from ..support import zoo
 from ..support.files import PathLike
 from .architecture import Architecture
 from .description import Description, make_card
+from .edits import apply_edits
 from .factory import from_file, from_zoo
 from .libraries import from_timm, from_torchvision
 from .network import Network
@@ -45,11 +46,11 @@ def resolve(model: PathLike, weights: PathLike | None) -> tuple[Architecture, We
     if weights is not None:
         raise InputError(f"{text} holds weights already, so --weights does not apply")
     stored = read_weights(Path(text))
-    if architecture := by_name(stored.architecture):
+    if architecture := by_name(stored.origin.name):
         return architecture, stored
     raise ModelError(
         f"{text}: its architecture is not built in. Name the code yourself: "
-        f"{stored.architecture or 'file.py:factory'} --weights {text}"
+        f"{stored.origin.name or 'file.py:factory'} --weights {text}"
     )
 
 
@@ -63,6 +64,7 @@ def build(architecture: Architecture, card: Card, weights: Weights | None) -> nn
         raise ModelError(f"cannot build {architecture.name}: {first_line(error)}") from error
     if not isinstance(module, nn.Module):
         raise ModelError(f"{architecture.name} returned a {type(module).__name__}, not a module")
+    apply_edits(module, card.source.edits)
     if weights:
         load_state(module, weights.state, architecture.name)
     return module
@@ -86,6 +88,8 @@ def load_network(
             )
         found = named or architecture.pretrained()  # type: ignore[misc]
         card = make_card(architecture.name, found.described or architecture.declared, description)
+        source = replace(card.source, edits=found.origin.edits, original=found.origin.original)
+        card = replace(card, source=source)
         module = build(architecture, card, found).float().eval()
     return Network(module, stamped(card, module), found.trained_on)
 

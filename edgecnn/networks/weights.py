@@ -18,7 +18,7 @@ from safetensors.torch import save
 from torch import nn
 
 from ..data.classes import some
-from ..runtime.card import KEY, Card
+from ..runtime.card import KEY, Card, Origin
 from ..runtime.errors import ModelError, first_line
 from ..support.files import write_atomically
 from .description import card_fields
@@ -35,7 +35,7 @@ class Weights:
 
     state: State
     described: dict[str, Any] = field(default_factory=dict)
-    architecture: str = ""
+    origin: Origin = field(default_factory=Origin)
     trained_on: np.ndarray = field(default_factory=lambda: np.empty(0, np.uint32))
 
 
@@ -71,7 +71,7 @@ def read_weights(path: Path) -> Weights:
         return Weights(_unwrapped(state))
     card = Card.from_json(metadata[KEY], str(path))
     hashes = state.pop(_TRAINED_ON, torch.empty(0)).int().numpy().view(np.uint32)
-    return Weights(state, card_fields(card), card.source.name, hashes)
+    return Weights(state, card_fields(card), card.source, hashes)
 
 
 def _read_pickle(path: Path) -> State:

@@ -66,14 +66,22 @@ class Preprocessing:
 
 @dataclass(frozen=True)
 class Origin:
-    """The model that a file was made from: its name, its factory's options, its weights' hash."""
+    """The model that a file was made from: its name, its factory's options, its weights' hash.
+
+    A compressed model also has the `edits` that reshape its architecture, and the hash of the
+    `original` that it was fitted to.
+    """
 
     name: str = ""
     sha256: str = ""
     options: dict[str, Any] = field(default_factory=dict)
+    edits: dict[str, list[dict[str, Any]]] = field(default_factory=dict)
+    original: str = ""
 
     def __post_init__(self) -> None:
-        _texts("the source", [self.name, self.sha256])
+        _texts("the source", [self.name, self.sha256, self.original])
+        if not all(isinstance(part, dict) for parts in self.edits.values() for part in parts):
+            raise InputError("an edit must be a list of layers")
         if not all(isinstance(value, str | int | float) for value in self.options.values()):
             raise InputError("model options must be plain numbers or text")
 

@@ -36,6 +36,8 @@ def choose_weights(
         published = "frozen" if architecture.pretrained else "scratch"
         mode = architecture.training.get("mode", published)
         mode = "fine-tune" if named and mode == "scratch" else mode
+    if named and named.origin.edits:
+        raise ModelError("a compressed checkpoint cannot be trained; train its original instead")
     check_choice("mode", mode, tuple(MODES))
     if mode == "scratch":
         if named:
@@ -58,7 +60,7 @@ def start(
     published: dict[str, Any] = architecture.defaults
     if weights:
         published = weights.described or architecture.declared
-    ours = named and bool(weights and weights.architecture)  # a checkpoint keeps its own options
+    ours = named and bool(weights and weights.origin.name)  # a checkpoint keeps its own options
     options = {} if ours else dict(architecture.training.get("options", {}))
     options |= published.get("options", {})
     if recipe.dropout is not None and recipe.mode != "frozen":
@@ -87,11 +89,18 @@ def prepare(module: nn.Module, card: Card, device: torch.device) -> None:
                 f"{card.source.name}: training needs one logit for each class. Leave out the final "
                 "softmax or sigmoid."
             )
-        try:
-            module.to(memory_format=torch.channels_last)(example)  # type: ignore[call-overload]
-        except RuntimeError:  # it flattens with `view`, which needs the channels first
-            module.to(memory_format=torch.contiguous_format)  # type: ignore[call-overload]
-            module.register_forward_pre_hook(
-                lambda _, inputs: inputs[0].clone(memory_format=torch.contiguous_format)
-            )
+    use_fastest_layout(module, example)
     module.to(device)
+
+
+@torch.no_grad()
+def use_fastest_layout(module: Any, example: torch.Tensor) -> None:
+    """Channels last, unless the module cannot take it. `example` is a batch in that layout."""
+    try:
+        with evaluating(module):
+            module.to(memory_format=torch.channels_last)(example)
+    except RuntimeError:  # it flattens with `view`, which needs the channels first
+        module.to(memory_format=torch.contiguous_format)
+        module.register_forward_pre_hook(
+            lambda _, inputs: inputs[0].clone(memory_format=torch.contiguous_format)
+        )

@@ -1,0 +1,93 @@
+"""`edgecnn optimize`."""
+
+from pathlib import Path
+from time import monotonic
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+import edgecnn
+
+from . import options as shared
+
+if TYPE_CHECKING:
+    from ..api.optimize import Optimization
+
+
+def optimize(
+    model: shared.Model,
+    data: Annotated[str, Option(help="Images to fit on. They need no labels.")],
+    out: Annotated[Path, Option(metavar="FILE.onnx", help="The file to write.")],
+    weights: shared.Weights = None,
+    val: Annotated[str | None, Option(help="Images that judge. [default: part of --data]")] = None,
+    max_drop: Annotated[
+        float | None, Option(help="Top-1 accuracy that may be lost, in points. [default: 1]")
+    ] = None,
+    speedup: Annotated[
+        float | None,
+        Option(help="Find the most accurate model this much faster than plain export."),
+    ] = None,
+    max_size: shared.MaxSize = None,
+    max_latency: shared.MaxLatency = None,
+    time: Annotated[str, Option(help="The time allowed, such as 90s, 30m or 2h.")] = "30m",
+    provider: shared.Provider = "cpu",
+    threads: shared.Threads = None,
+    keep: Annotated[int, Option(help="Write this many of the best, to compare on the device.")] = 1,
+    resume: Annotated[bool, Option("--resume", help="Go on with an interrupted search.")] = False,
+    force: Annotated[bool, Option("--force", help="Replace an earlier result.")] = False,
+    labels: shared.Labels = None,
+    size: shared.Size = None,
+    mean: shared.Mean = None,
+    std: shared.Std = None,
+    resize: shared.Resize = None,
+    interpolation: shared.Interpolation = None,
+    options: shared.Options = None,
+    as_json: shared.Json = False,
+) -> None:
+    """Compress a model into the fastest file within a budget."""
+    from .output import reporting
+
+    start, seconds = monotonic(), shared.quantity("time", time, shared.SECONDS) or 0
+    with reporting(_show, as_json) as report:
+        work = edgecnn.optimize  # importing PyTorch counts against the time too
+        result = work(
+            model,
+            data=data,
+            out=out,
+            weights=weights,
+            val=val,
+            max_drop=max_drop,
+            speedup=speedup,
+            max_size=shared.byte_count("max-size", max_size),
+            max_latency=shared.quantity("max-latency", max_latency, shared.MILLISECONDS),
+            time=max(seconds - (monotonic() - start), seconds / 2),
+            provider=provider,
+            threads=threads,
+            keep=keep,
+            resume=resume,
+            force=force,
+            **shared.description(labels, size, mean, std, resize, interpolation, options),
+        )
+        report(result)
+
+
+def _show(result: "Optimization") -> None:
+    from .output import duration, percent, print_lines, print_table, size
+
+    rows = []
+    for c in result.candidates:
+        miss = result.misses.get(c.name)
+        verdict = "chosen" if c == result.best else f"misses {miss}" if miss else "valid"
+        found = c.comparison
+        figures = duration(c.latency_ms), size(c.bytes), percent(found.agreement), found.drop
+        rows.append((c.name, f"{c.speedup:.2f}x", *figures, verdict))
+    print_table(("Candidate", "Speed-up", "Latency", "Size", "Agreement", "Drop [95%]", ""), rows)
+    lines = [*result.notes, "Drops are in points; ~ marks an estimate made without labels."]
+    lines.append(f"Timings, and the choice made from them, hold for {result.machine}.")
+    if test := result.test:
+        lines.append(
+            f"On {test.images:,} test images, which chose nothing, the drop is {test.drop}."
+        )
+    if written := list(filter(None, (result.file, result.checkpoint, *result.runners_up))):
+        lines.append(f"Wrote {', '.join(map(str, written))}.")
+    print_lines(["", *lines])

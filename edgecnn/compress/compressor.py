@@ -1,0 +1,156 @@
+"""One original network, studied once, from which students of any plan are made."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from time import monotonic
+
+import numpy as np
+import torch
+from torch import nn
+
+from ..data.pixels import Pixels
+from ..networks.edits import chain, describe
+from ..networks.load import stamped
+from ..networks.network import Network
+from ..support.progress import track
+from ..training.examples import image_inputs
+from ..training.start import use_fastest_layout
+from .distill import Lesson, distill
+from .factorize import Whitened
+from .layers import Layer, find_layers, narrow_norm, with_replacements
+from .plan import Plan, Spectra
+from .prune import narrow, rank_channels
+from .refit import refit
+from .statistics import gather
+
+_ROWS = 40_000  # sampled places for each convolution, over all images
+_MOST_BATCHES = 128
+
+
+@dataclass(frozen=True)
+class Student:
+    """`kept` holds, for each of the original's layers, the outputs that remain."""
+
+    module: nn.Module
+    kept: dict[str, torch.Tensor]
+    edited: tuple[str, ...]
+
+
+class Compressor:
+    """Works on its own copy of the network. Call `study` before anything that follows it here."""
+
+    def __init__(self, network: Network, kind: str, pixels: Pixels, device: torch.device) -> None:
+        self._network, self._kind, self._pixels, self._device = network, kind, pixels, device
+        self._inputs = image_inputs(pixels, torch.device("cpu"))
+        self._teacher = copy.deepcopy(network.module).eval().requires_grad_(False)
+        example = self._inputs(np.arange(1))
+        use_fastest_layout(self._teacher, example)
+        self.layers, self.links = find_layers(self._teacher, example)
+
+    def study(self, seconds: float) -> dict[str, Spectra]:
+        """Gather statistics for about `seconds`, and predict the error of every cut."""
+        size, end = self._pixels.rule.batch, monotonic() + seconds
+        order = np.random.default_rng(0).permutation(len(self._pixels))[: _MOST_BATCHES * size]
+
+        def batches() -> Iterator[torch.Tensor]:
+            for start in track(range(0, len(order), size), "Studying the layers"):
+                if start and monotonic() > end:
+                    return
+                yield self._inputs(order[start : start + size])
+
+        positions = max(4, min(200, 2 * _ROWS // len(order)))
+        self._stats, self._records = gather(
+            self._teacher, self.layers, batches(), positions, self._as_logits
+        )
+        self._orders: dict[str, torch.Tensor] = {}
+        self._whitened: dict[str, tuple[object, Whitened]] = {}
+        return {layer.name: self._spectra(layer) for layer in track(self.layers, "Ranking")}
+
+    def _spectra(self, layer: Layer) -> Spectra:
+        whitened, pruned = self._narrowed(layer, layer.channels, layer.outputs), None
+        if any(link.consumer is layer for link in self.links):
+            self._orders[layer.name], errors = rank_channels(layer, whitened.stats, whitened.harm())
+            pruned = errors.numpy()
+        spatial = whitened.spatial_errors().numpy() if min(layer.kernel) > 1 else None
+        return Spectra(whitened.channel_errors().numpy(), spatial, pruned)
+
+    def _inputs_kept(self, layer: Layer, count: int) -> torch.Tensor:
+        return (
+            self._orders[layer.name][:count].sort().values
+            if count < layer.channels
+            else torch.arange(count)
+        )
+
+    def _outputs_kept(self, layer: Layer, count: int) -> torch.Tensor:
+        consumers = [link.consumer for link in self.links if link.producer is layer]
+        return self._inputs_kept(consumers[0], count) if consumers else torch.arange(count)
+
+    def _narrowed(self, layer: Layer, inputs: int, outputs: int) -> Whitened:
+        """The last one for each layer is kept: a large dense layer's takes many seconds."""
+        if self._whitened.get(layer.name, (None,))[0] != (inputs, outputs):
+            kept = self._inputs_kept(layer, inputs), self._outputs_kept(layer, outputs)
+            whitened = Whitened(layer, *narrow(layer, self._stats[layer.name], *kept))
+            self._whitened[layer.name] = (inputs, outputs), whitened
+        return self._whitened[layer.name][1]
+
+    @torch.no_grad()
+    def cut(self, plan: Plan) -> Student:
+        """Prune and factorize as planned."""
+        replacements, kept = {}, {}
+        for layer in self.layers:
+            choice = plan.choices[layer.name]
+            outputs = kept[layer.name] = self._outputs_kept(layer, choice.outputs)
+            if (
+                choice.spatial
+                or choice.channel
+                or (choice.inputs, choice.outputs) != (layer.channels, layer.outputs)
+            ):
+                mean = layer.weight.flatten(1) @ self._stats[layer.name].mean.flatten() + layer.bias
+                whitened = self._narrowed(layer, choice.inputs, choice.outputs)
+                replacements[layer.name] = chain(
+                    whitened.parts(choice.spatial, choice.channel, mean[outputs])
+                )
+        for link in self.links:
+            if len(outputs := kept[link.producer.name]) < link.producer.outputs:
+                for name in link.norms:
+                    replacements[name] = narrow_norm(self._teacher.get_submodule(name), outputs)
+        module = with_replacements(self._teacher, replacements).eval()
+        use_fastest_layout(module, self._inputs(np.arange(1)))
+        return Student(module, kept, tuple(replacements))
+
+    def refit(self, student: Student) -> None:
+        refit(student.module, student.kept, self._records)
+
+    def distill(self, student: Student, seconds: float) -> int:
+        hints = {}
+        if convolutions := [layer.name for layer in self.layers if layer.is_conv]:
+            hints[convolutions[-1]] = HINT * self._stats[convolutions[-1]].gradients.diagonal()
+        lesson = Lesson(self._teacher, self._pixels, self._as_logits, hints, self._device)
+        return distill(student.module, student.kept, lesson, seconds)
+
+    def as_network(self, student: Student) -> Network:
+        """The student, with a card that says how to rebuild it."""
+        card, origin = self._network.card, self._network.card.source
+        edits = {name: describe(student.module.get_submodule(name)) for name in student.edited}
+        source = replace(origin, edits={**origin.edits, **edits}, original=origin.sha256)
+        trained_on = np.append(self._network.trained_on, self._pixels.dataset.hashes())
+        return Network(
+            student.module, stamped(replace(card, source=source), student.module), trained_on
+        )
+
+    def _as_logits(self, outputs: torch.Tensor) -> torch.Tensor:
+        outputs = outputs.reshape(len(outputs), -1)
+        if self._kind == "probabilities":
+            return (outputs + 1e-20).log()
+        if outputs.shape[1] == 1:
+            score = outputs.logit(1e-6) if self._kind == "sigmoid" else outputs
+            return nn.functional.pad(score, (1, 0))
+        return outputs
+
+
+import os
+
+HINT = float(os.environ.get("HINT", 0.1))

@@ -1,0 +1,116 @@
+"""What a layer costs in ONNX Runtime, fitted to timings of single layers on this machine."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+import onnx_ir as ir
+
+from ..convert.edit import add_constant
+from ..convert.trace import IR_VERSION, OPSET
+from ..measure.latency import measure_latency
+from ..runtime.cuda import CudaGraph
+from ..runtime.session import cpu_session
+
+_TYPES = {"fp32": np.float32, "fp16": np.float16, "int8": np.uint8}
+_MOST_TIMED_WEIGHTS = 30_000_000
+
+
+class Shape(NamedTuple):
+    """One convolution, or a dense layer as one with a single position. Fields may be arrays."""
+
+    inputs: Any
+    outputs: Any
+    kernel: tuple[int, int]
+    size: tuple[int, int]
+
+    @property
+    def weights(self) -> Any:
+        return self.inputs * self.outputs * self.kernel[0] * self.kernel[1]
+
+    def work(self) -> np.ndarray:
+        """Arithmetic, patches read, outputs written, weights read, and the call itself."""
+        area, patch = self.size[0] * self.size[1], self.inputs * self.kernel[0] * self.kernel[1]
+        terms = self.weights * area, patch * area, self.outputs * area, self.weights, 1.0
+        return np.stack(np.broadcast_arrays(*terms), -1).astype(float)
+
+
+class CostModel:
+    """Milliseconds as a non-negative mix of `Shape.work`. A fit smooths out the timing noise."""
+
+    def __init__(
+        self, shapes: Sequence[Shape], precision: str, provider: str, threads: int
+    ) -> None:
+        shapes = [shape for shape in shapes if shape.weights <= _MOST_TIMED_WEIGHTS]
+        calls = {i: _single_layer(s, precision, provider, threads) for i, s in enumerate(shapes)}
+        idle = _single_layer(Shape(1, 1, (1, 1), (1, 1)), precision, provider, threads)
+        timed = measure_latency({**calls, -1: idle}, 0.02)
+        times = np.array([timed[i].p50 for i in calls])
+        work = np.array([shape.work() for shape in shapes]) / times[:, None]  # relative errors
+        self._rates = _non_negative_fit(work, np.ones(len(times)))
+        # Most of a lone layer's fixed cost is the call from Python, which a model pays once.
+        self._rates[-1] = min(self._rates[-1], timed[-1].p50) / 8
+
+    def milliseconds(self, shape: Shape) -> np.ndarray:
+        return shape.work() @ self._rates
+
+
+def _non_negative_fit(matrix: np.ndarray, target: np.ndarray) -> np.ndarray:
+    scale, used = matrix.max(0), np.ones(matrix.shape[1], bool)
+    while True:
+        rates = np.zeros(len(used))
+        rates[used] = np.linalg.lstsq((matrix / scale)[:, used], target, rcond=None)[0]
+        if rates.min() >= 0:
+            return rates / scale
+        used[rates.argmin()] = False
+
+
+def _single_layer(
+    shape: Shape, precision: str, provider: str, threads: int
+) -> Callable[[], object]:
+    """A call that runs one such layer in the layout that its kernel prefers."""
+    dtype, dense = _TYPES[precision], shape.size == (1, 1)
+    sides = [size + kernel - 1 for size, kernel in zip(shape.size, shape.kernel, strict=True)]
+    if dense:
+        example = np.ones((1, shape.weights // shape.outputs), dtype)
+        weight = np.ones(
+            (example.shape[1], shape.outputs), np.int8 if precision == "int8" else dtype
+        )
+    else:
+        channels_last = precision == "int8"
+        example = np.ones(
+            (1, *sides, shape.inputs) if channels_last else (1, shape.inputs, *sides), dtype
+        )
+        weight = np.ones(
+            (shape.outputs, shape.inputs, *shape.kernel), np.int8 if channels_last else dtype
+        )
+    x = ir.val("x", ir.DataType.from_numpy(example.dtype), example.shape)
+    graph = ir.Graph([x], [], nodes=[], opset_imports={"": OPSET}, name="layer")
+
+    def step(op_type: str, *inputs: ir.Value, **attributes: Any) -> ir.Value:
+        graph.append(node := ir.node(op_type, inputs, attributes))
+        return node.outputs[0]
+
+    w = add_constant(graph, weight)
+    if precision == "int8":
+        one, zero, signed = (
+            add_constant(graph, np.array(*v)) for v in ((1, "f"), (0, "u1"), (0, "i1"))
+        )
+        rest = one, zero, w, one, signed, one, zero
+        if dense:
+            y = step("QLinearMatMul", x, *rest)
+        else:  # ONNX Runtime cancels these two against its own change of layout
+            y = step("QLinearConv", step("Transpose", x, perm=[0, 3, 1, 2]), *rest)
+            y = step("Transpose", y, perm=[0, 2, 3, 1])
+    else:
+        y = step("MatMul" if dense else "Conv", x, w)
+    y.type = x.type
+    graph.outputs.append(y)
+    content = ir.to_proto(ir.Model(graph, ir_version=IR_VERSION)).SerializeToString()
+    session = cpu_session(content, threads, optimize=provider == "cpu")
+    if provider == "cuda":
+        return CudaGraph(content, session, {"x": example}).replay
+    return partial(session.run, None, {"x": example})

@@ -1,0 +1,108 @@
+"""A layer as two or three thinner ones, from singular vectors of its whitened weights.
+
+With the weights whitened by the square roots of the matrices in `statistics`, the squared norm of a
+change is the error that it causes, so a truncated SVD is the best cut. Two cuts are made:
+
+    channel:  k x k to q channels, then 1 x 1                (the only one for dense layers)
+    spatial:  k x 1 to r channels, then 1 x k
+    both:     k x 1 to r, 1 x k to q, then 1 x 1
+"""
+
+from __future__ import annotations
+
+from functools import cached_property
+
+import torch
+from torch import nn
+
+from .layers import Layer
+from .statistics import Statistics
+
+
+class Whitened:
+    """One layer's weights, with the spectra that say what each rank would cost in error."""
+
+    def __init__(self, layer: Layer, weight: torch.Tensor, stats: Statistics) -> None:
+        self.layer, self.weight, self.stats = layer, weight, stats
+
+    @cached_property
+    def _roots(self) -> list[torch.Tensor]:
+        matrices = self.stats.gradients, self.stats.columns, self.stats.rows
+        return [torch.linalg.cholesky(matrix.double()).float() for matrix in matrices]
+
+    def _left_side(self, weight: torch.Tensor, *, outputs: bool) -> torch.Tensor:
+        """``[outputs, columns, channels * rows]``, whitened on the first two axes or the second."""
+        moved = self._roots[1].T @ weight.flatten(1, 2).transpose(1, 2)
+        return (self._roots[0].T @ moved.flatten(1)).view(moved.shape) if outputs else moved
+
+    @cached_property
+    def _half(self) -> torch.Tensor:
+        return self._left_side(self.weight, outputs=True)
+
+    def harm(self) -> torch.Tensor:
+        """``[channels, channels]``: how errors in the input channels reach the answer."""
+        taps = self._half.flatten(0, 1).view(-1, self.layer.channels, self.layer.kernel[0])
+        taps = taps.transpose(1, 2).flatten(0, 1)
+        return taps.T @ taps
+
+    @cached_property
+    def _channel(self) -> tuple[torch.Tensor, torch.Tensor]:
+        return _spectrum((self._half @ self._roots[2]).flatten(1))
+
+    def channel_errors(self) -> torch.Tensor:
+        """The error at rank 0, 1, 2, ..."""
+        return _tail_sums(self._channel[0])
+
+    def spatial_errors(self) -> torch.Tensor:
+        return _tail_sums(_spectrum((self._half @ self._roots[2]).flatten(0, 1))[0])
+
+    def parts(self, spatial: int, channel: int, mean_output: torch.Tensor) -> list[nn.Module]:
+        """The layers for these ranks (0 for no such cut), with `mean_output` kept as it was."""
+        weight, last = self.weight, []
+        half = self._half if spatial or channel else weight
+        if channel:
+            energies, vectors = (x[..., :channel] for x in self._channel)
+            scale = _balance(energies)
+            undo = torch.linalg.solve_triangular(self._roots[0].T, vectors, upper=True)
+            last = [((undo * scale)[:, :, None, None], "")]
+            reduce = (self._roots[0] @ vectors).T
+            weight = (reduce @ weight.flatten(1)).view(channel, *weight.shape[1:])
+            half = self._left_side(weight, outputs=False) if spatial else half
+            weight = weight / scale[:, None, None, None]
+        if spatial:
+            whitened = (half @ self._roots[2]).flatten(0, 1)
+            energies, vectors = (x[..., :spatial] for x in _spectrum(whitened.T))
+            scale = _balance(energies)
+            first = torch.linalg.solve_triangular(self._roots[2].T, vectors, upper=True) * scale
+            second = weight.flatten(1, 2).transpose(1, 2) @ (self._roots[2] @ vectors / scale)
+            vertical = first.T.reshape(spatial, -1, self.layer.kernel[0], 1)
+            factors = [(vertical, "h"), (second.transpose(1, 2)[:, :, None], "w"), *last]
+        else:
+            factors = [(weight, "hw"), *last]
+        return self._with_biases(factors, mean_output)
+
+    def _with_biases(
+        self, factors: list[tuple[torch.Tensor, str]], mean_output: torch.Tensor
+    ) -> list[nn.Module]:
+        """Only the last factor has a bias: one in the first would differ from the zero padding."""
+        mean = self.stats.mean[None]
+        for weight, _ in factors:
+            mean = nn.functional.conv2d(mean, weight)
+        biases = [torch.zeros(len(weight)) for weight, _ in factors[:-1]]
+        biases.append(mean_output - mean.flatten())
+        return [self.layer.part(w, b, axes) for (w, axes), b in zip(factors, biases, strict=True)]
+
+
+def _spectrum(matrix: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+    """Squared singular values and left singular vectors, largest first."""
+    energies, vectors = torch.linalg.eigh(matrix @ matrix.T)
+    return energies.flip(0).clamp(min=0), vectors.flip(1)
+
+
+def _tail_sums(energies: torch.Tensor) -> torch.Tensor:
+    return torch.cat([energies.flip(0).cumsum(0).flip(0), energies.new_zeros(1)])
+
+
+def _balance(energies: torch.Tensor) -> torch.Tensor:
+    """Each factor takes half of a singular value, which spreads int8's rounding over both."""
+    return energies.clamp(min=1e-6 * energies[0].item() + 1e-30) ** 0.25

@@ -1,0 +1,172 @@
+"""Widths and ranks for every layer: the least predicted error for a predicted time and size.
+
+Errors are taken to add up. Each layer and each link then minimizes ``error + price * time``, and the
+price is found by bisection. A limit on size adds a second price.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+
+from .costs import CostModel, Shape
+from .layers import Layer, Link
+
+
+@dataclass(frozen=True)
+class Spectra:
+    """A layer's predicted error by rank, and by the number of input channels kept."""
+
+    channel: np.ndarray
+    spatial: np.ndarray | None
+    pruned: np.ndarray | None
+
+
+@dataclass(frozen=True)
+class Choice:
+    """A rank of 0 means that the layer is not cut that way."""
+
+    inputs: int
+    outputs: int
+    spatial: int
+    channel: int
+
+
+@dataclass(frozen=True)
+class Plan:
+    choices: dict[str, Choice]
+    milliseconds: float
+    weights: float
+
+
+def levels(count: int, most: int) -> np.ndarray:
+    """About `most` widths below `count`, in steps that fill the processor's vectors."""
+    step = 16 if count > 128 else 8 if count > 32 else 2 if count > 8 else 1
+    wanted = np.geomspace(max(step, count / 40), count, 2 * most)
+    found = np.unique((wanted / step).round().astype(int) * step)
+    return found[found < count]
+
+
+def shapes(
+    layer: Layer, inputs: int, outputs: int, spatial: object, channel: object
+) -> list[Shape]:
+    """The factors for a spatial and a channel rank, either of which may be None or an array."""
+    (height, width), middle = layer.kernel, outputs if channel is None else channel
+    if spatial is None:
+        found = [Shape(inputs, middle, layer.kernel, layer.out_size)]
+    else:
+        tall = layer.out_size[0], layer.in_size[1]
+        found = [Shape(inputs, spatial, (height, 1), tall)]
+        found.append(Shape(spatial, middle, (1, width), layer.out_size))
+    return found + [Shape(channel, outputs, (1, 1), layer.out_size)] * (channel is not None)
+
+
+def typical_shapes(layers: list[Layer], most: int = 40) -> list[Shape]:
+    """A sample of the shapes that plans will hold, for the cost model to time."""
+    random, found = np.random.default_rng(0), []
+    for layer in layers:
+        half = int(random.choice([layer.outputs, *levels(layer.outputs, 8)[-6:]]))
+        found += shapes(layer, layer.channels, layer.outputs, None, None)
+        found += shapes(layer, layer.channels, layer.outputs, None, half)
+        if min(layer.kernel) > 1:
+            found += shapes(layer, layer.channels, layer.outputs, half, None)
+    found = list(dict.fromkeys(found))
+    return [found[i] for i in sorted(random.permutation(len(found))[:most])]
+
+
+class Planner:
+    def __init__(
+        self,
+        layers: list[Layer],
+        links: list[Link],
+        spectra: Mapping[str, Spectra],
+        costs: CostModel,
+    ) -> None:
+        self._layers, self._links, self._spectra, self._costs = layers, links, spectra, costs
+        self._menu = cache(self._make_menu)
+        self.original = self._at_prices(0, 0)
+        total = sum(float(spectrum.channel[0]) for spectrum in spectra.values()) + 1e-30
+        self._units = total / self.original.milliseconds, total / self.original.weights
+
+    def plan(self, milliseconds: float, weights: float = np.inf) -> Plan:
+        """The best plan within both limits, or the smallest there is."""
+
+        def in_time(size_price: float) -> Plan:
+            return _cheapest(
+                lambda price: self._at_prices(price * self._units[0], size_price * self._units[1]),
+                lambda plan: plan.milliseconds <= milliseconds,
+                12,
+            )
+
+        return _cheapest(in_time, lambda plan: plan.weights <= weights, 9)
+
+    def _at_prices(self, time_price: float, size_price: float) -> Plan:
+        prices = np.array([1, time_price, size_price])
+        widths = {layer: [layer.channels, layer.outputs] for layer in self._layers}
+
+        def best(layer: Layer, inputs: int, outputs: int) -> tuple[float, np.ndarray]:
+            menu = self._menu(layer, inputs, outputs)
+            totals = menu[:, :3] @ prices
+            return totals.min(), menu[totals.argmin()]
+
+        for link in [*self._links, *reversed(self._links)]:
+            first, second = link.producer, link.consumer
+            errors = self._spectra[second.name].pruned
+            assert errors is not None
+            totals = {
+                width: errors[width]
+                + best(first, widths[first][0], width)[0]
+                + best(second, width, widths[second][1])[0]
+                for width in [first.outputs, *levels(first.outputs, 12).tolist()]
+            }
+            widths[first][1] = widths[second][0] = min(totals, key=totals.__getitem__)
+        rows = {layer: best(layer, *widths[layer])[1] for layer in self._layers}
+        choices = {
+            layer.name: Choice(*widths[layer], *map(int, row[3:])) for layer, row in rows.items()
+        }
+        _, milliseconds, weights, _, _ = sum(rows.values(), np.zeros(5))
+        return Plan(choices, float(milliseconds), float(weights))
+
+    def _make_menu(self, layer: Layer, inputs: int, outputs: int) -> np.ndarray:
+        """A row for each way to cut the layer: error, time, weights, spatial and channel rank."""
+        spectra, rows = self._spectra[layer.name], []
+        for spatial, channel in self._cuts(layer, inputs, outputs):
+            factors = shapes(layer, inputs, outputs, spatial, channel)
+            error = 0 if channel is None else spectra.channel[channel]
+            if spatial is not None and spectra.spatial is not None:
+                error = error + spectra.spatial[spatial]
+            time = sum(self._costs.milliseconds(shape) for shape in factors)
+            ranks = [0 if rank is None else rank for rank in (spatial, channel)]
+            columns = np.broadcast_arrays(error, time, sum(s.weights for s in factors), *ranks)
+            rows.append(np.stack(columns, -1).reshape(-1, 5))
+        return np.concatenate(rows)
+
+    def _cuts(
+        self, layer: Layer, inputs: int, outputs: int
+    ) -> Iterator[tuple[np.ndarray | None, np.ndarray | None]]:
+        height, width = layer.kernel
+        channel = levels(min(outputs, inputs * height * width), 24)
+        yield None, None
+        yield None, channel
+        if self._spectra[layer.name].spatial is not None:
+            spatial = levels(min(inputs * height, outputs * width), 32)
+            yield spatial, None
+            r, q = (grid.ravel() for grid in np.meshgrid(spatial, channel))
+            yield r[r <= q * width], q[r <= q * width]
+
+
+def _cheapest(at: Callable[[float], Plan], fits: Callable[[Plan], bool], steps: int) -> Plan:
+    """The plan at the lowest price at which it fits."""
+    if fits(found := at(0)):
+        return found
+    low, high, found = -7.0, 3.0, at(1e3)
+    for _ in range(steps):
+        middle = (low + high) / 2
+        if fits(plan := at(10**middle)):
+            high, found = middle, plan
+        else:
+            low = middle
+    return found

@@ -1,0 +1,59 @@
+"""Which of a layer's input channels to keep, and how the kept ones stand in for the rest."""
+
+from __future__ import annotations
+
+import torch
+
+from .layers import Layer
+from .statistics import Statistics
+
+
+def _channel_covariance(layer: Layer, stats: Statistics) -> torch.Tensor:
+    blocks = stats.rows.view(layer.channels, layer.kernel[0], layer.channels, layer.kernel[0])
+    return blocks.diagonal(dim1=1, dim2=3).mean(2)
+
+
+def rank_channels(
+    layer: Layer, stats: Statistics, harm: torch.Tensor
+) -> tuple[torch.Tensor, torch.Tensor]:
+    """Input channels, most useful first, and the error of keeping only the first 0, 1, 2, ...
+
+    `harm` turns a covariance of errors in the channels into an error in the answer. Each step keeps
+    the channel that explains most of what is left, as in a pivoted Cholesky factorization.
+    """
+    count = layer.channels
+    if not layer.is_conv and layer.kernel[1] == 1:  # too few samples to trust any correlation
+        gains, order = (harm.diagonal() * stats.rows.diagonal()).sort(descending=True)
+    else:
+        left = _channel_covariance(layer, stats).double()
+        weighted = harm.double() @ left
+        order, gains = torch.zeros(count, dtype=torch.long), torch.zeros(count, dtype=left.dtype)
+        for step in range(count):
+            gain = (left * weighted).sum(0) / left.diagonal().clamp(min=1e-30)
+            gain[order[:step]] = -torch.inf
+            order[step] = best = gain.argmax()
+            gains[step] = gain[best].clamp(min=0)
+            row = left[best] / left[best, best].clamp(min=1e-30)
+            weighted.addr_(weighted[:, best].clone(), row, alpha=-1)
+            left.addr_(left[:, best].clone(), row, alpha=-1)
+    return order, torch.cat([gains.flip(0).cumsum(0).flip(0), gains.new_zeros(1)]).float()
+
+
+def narrow(
+    layer: Layer, stats: Statistics, inputs: torch.Tensor, outputs: torch.Tensor
+) -> tuple[torch.Tensor, Statistics]:
+    """The weights and statistics for these channels. Dropped inputs are regressed on kept ones."""
+    weight, height = layer.weight, layer.kernel[0]
+    if len(outputs) < layer.outputs:
+        weight = weight[outputs]
+    if len(inputs) < layer.channels:
+        covariance = _channel_covariance(layer, stats)
+        mixing = torch.linalg.solve(covariance[inputs][:, inputs], covariance[inputs])
+        weight = torch.einsum("nchw,kc->nkhw", weight, mixing)
+    rows = (inputs[:, None] * height + torch.arange(height)).flatten()
+    return weight, Statistics(
+        stats.mean[inputs],
+        stats.rows[rows][:, rows],
+        stats.columns,
+        stats.gradients[outputs][:, outputs],
+    )
