@@ -11,7 +11,7 @@ from peers import ENGINES, Peers, openvino_calls
 from rounds import fastest, race, ratio
 
 from edgecnn import Predictor
-from edgecnn.cli.output import duration, percent, print_table, size
+from edgecnn.cli.output import print_table
 from edgecnn.data.load import load_data
 from edgecnn.data.pixels import Pixels
 from edgecnn.data.roles import load_judges
@@ -19,6 +19,7 @@ from edgecnn.data.split import sample
 from edgecnn.measure.compare import compare
 from edgecnn.measure.machine import this_machine
 from edgecnn.networks.load import load_network
+from edgecnn.support.units import duration, percent, size
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("model")

@@ -10,11 +10,12 @@ import torch
 from rounds import race, ratio
 
 import edgecnn
-from edgecnn.cli.output import duration, print_table
+from edgecnn.cli.output import print_table
 from edgecnn.measure.machine import this_machine
 from edgecnn.networks.load import load_network
 from edgecnn.runtime.preprocess import normalize
 from edgecnn.runtime.session import ort
+from edgecnn.support.units import duration
 
 
 def contenders(model, scratch):

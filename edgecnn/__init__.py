@@ -21,8 +21,11 @@ if TYPE_CHECKING:
     from .api.bench import bench
     from .api.doctor import doctor
     from .api.export import export
+    from .api.inspect import inspect
     from .api.optimize import optimize
+    from .api.package import package
     from .api.predict import predict
+    from .api.report import report
     from .api.train import train
     from .api.validate import validate
     from .runtime.card import Preprocessing
@@ -44,8 +47,11 @@ __all__ = [
     "bench",
     "doctor",
     "export",
+    "inspect",
     "optimize",
+    "package",
     "predict",
+    "report",
     "train",
     "validate",
 ]
@@ -56,7 +62,7 @@ _CLASSES = {"Predictor": "predictor", "Preprocessing": "card", "Result": "result
 def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module 'edgecnn' has no attribute {name!r}")
-    if name in ("export", "optimize", "train"):
+    if name in ("export", "inspect", "optimize", "report", "train"):
         import_module(".support.extras", __name__).require_export()
     module = f".runtime.{_CLASSES[name]}" if name in _CLASSES else f".api.{name}"
     return getattr(import_module(module, __name__), name)

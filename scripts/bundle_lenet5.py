@@ -35,4 +35,5 @@ with tempfile.TemporaryDirectory() as scratch, show_progress():
         x_val=check.images[..., 0],
         y_val=check.labels.astype(np.uint8),
     )
-    shutil.copy(edgecnn.export("lenet5", precision="fp32", out=scratch).fastest, zoo.LENET5_FILE)
+    exported = edgecnn.export("lenet5", data=zoo.DIGITS, precision="fp32", out=scratch)
+    shutil.copy(exported.fastest, zoo.LENET5_FILE)

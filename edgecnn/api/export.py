@@ -12,12 +12,12 @@ from torch import nn
 
 from ..convert.destination import Destination
 from ..convert.precisions import Converter
-from ..convert.source import Source, bundled_data, open_source, outputs_of
+from ..convert.source import Source, open_source
 from ..data.patterns import patterns
 from ..data.pixels import Pixels
-from ..data.roles import assign_roles, load_judges
+from ..data.roles import assign_roles, bundled_data, load_judges
 from ..data.split import sample
-from ..measure.compare import Comparison, check_budget, compare
+from ..measure.compare import Comparison, check_budget, compare, outputs_of
 from ..measure.latency import measure_latency
 from ..measure.machine import Machine, this_machine
 from ..measure.workload import predictor_workload

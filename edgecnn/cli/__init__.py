@@ -1,11 +1,12 @@
 """The command line. Commands import their work only when they run, to keep `--help` quick."""
 
 import sys
+import warnings
 
 import typer
 
 from ..runtime.errors import CheckError, EdgeCNNError, first_line
-from . import bench, doctor, export, optimize, predict, train, validate
+from . import bench, doctor, export, inspect, optimize, package, predict, report, train, validate
 
 app = typer.Typer(
     help="Take a PyTorch CNN to a small device as one verified ONNX file.",
@@ -22,6 +23,9 @@ for _command in (
     predict.predict,
     train.train,
     optimize.optimize,
+    inspect.inspect,
+    report.report,
+    package.package,
     doctor.doctor,
 ):
     app.command()(_command)
@@ -29,6 +33,9 @@ for _command in (
 
 def main() -> None:
     """Exit 0 on success, 1 on a failed check, and 2 on bad input or a missing requirement."""
+    warnings.filterwarnings("ignore", module="PIL")  # what matters among them becomes an error
+    for stream in (sys.stdout, sys.stderr):
+        stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
         app(prog_name="edgecnn")
     except (EdgeCNNError, OSError, MemoryError) as error:

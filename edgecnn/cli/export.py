@@ -66,7 +66,8 @@ def export(
 
 
 def _show(report: "ExportReport") -> None:
-    from .output import duration, percent, print_lines, print_table, size
+    from ..support.units import duration, percent, size
+    from .output import print_lines, print_table
 
     rows, lines = [], list(report.notes)
     for file in report.files:

@@ -72,7 +72,8 @@ def optimize(
 
 
 def _show(result: "Optimization") -> None:
-    from .output import duration, percent, print_lines, print_table, size
+    from ..support.units import duration, percent, size
+    from .output import print_lines, print_table
 
     rows = []
     for c in result.candidates:

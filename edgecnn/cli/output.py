@@ -1,5 +1,6 @@
 """Printing results. Names from users are shown as text, never as markup or control codes."""
 
+import csv
 import dataclasses
 import json
 import math
@@ -66,17 +67,14 @@ def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]], left: 
         print("  ".join(padded).rstrip())
 
 
-def percent(value: float | None) -> str:
-    return "-" if value is None else f"{value:.2f}%"
+def print_csv(headers: Sequence[str], rows: Iterable[Sequence[str | float]]) -> None:
+    """Text that a spreadsheet would run as a formula gets an apostrophe in front."""
 
+    def safe(cell: str | float) -> str | float:
+        if not isinstance(cell, str):
+            return cell
+        return "'" * cell.lstrip().startswith(("=", "+", "-", "@")) + printable(cell)
 
-def duration(milliseconds: float | None) -> str:
-    if milliseconds is None:
-        return "unmeasured"
-    return f"{milliseconds * 1e3:.1f} us" if milliseconds < 1 else f"{milliseconds:,.1f} ms"
-
-
-def size(count: int | None) -> str:
-    if count is None:
-        return "unmeasured"
-    return f"{count / 1e3:.0f} KB" if count < 1e6 else f"{count / 1e6:,.1f} MB"
+    # Quoted, so that a spreadsheet that splits at semicolons does not start a cell inside a name.
+    writer = csv.writer(sys.stdout, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC)
+    writer.writerows(map(safe, row) for row in (headers, *rows))

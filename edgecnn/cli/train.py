@@ -51,7 +51,8 @@ def train(
     Options that are left out take the model's own defaults.
     """
     from ..support.progress import show_progress
-    from .output import percent, print_json, print_lines, print_table
+    from ..support.units import percent
+    from .output import print_json, print_lines, print_table
 
     with show_progress():
         result = edgecnn.train(

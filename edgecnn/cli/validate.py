@@ -23,7 +23,8 @@ def validate(
 ) -> None:
     """Compare a model file with its source."""
     from ..support.progress import show_progress
-    from .output import percent, print_json, print_lines, print_table
+    from ..support.units import percent
+    from .output import print_json, print_lines, print_table
 
     with show_progress():
         report = edgecnn.validate(

@@ -13,10 +13,10 @@ from ..convert import fp16
 from ..convert.calibrate import least_error, observe
 from ..convert.int8 import layers, quantize
 from ..convert.precisions import Converter
-from ..convert.source import Source, fp32_graph, outputs_of
+from ..convert.source import Source, fp32_graph
 from ..convert.write import add_card, write_graph
 from ..data.pixels import Pixels
-from ..measure.compare import Comparison, Drop, compare
+from ..measure.compare import Comparison, Drop, compare, outputs_of
 from ..measure.latency import measure_latency
 from ..measure.workload import predictor_workload
 from ..networks.network import Network

@@ -11,7 +11,6 @@ import onnx_ir as ir
 from ..analysis.taps import tap
 from ..data.pixels import Pixels
 from ..runtime.card import Card
-from ..support.progress import track
 from .edit import only_user
 
 Range = tuple[float, float]
@@ -33,9 +32,8 @@ def observe(model: ir.Model, card: Card, pixels: Pixels) -> dict[str, Observed]:
     floats = [v for v in (*graph.inputs, *(v for n in graph for v in n.outputs)) if _is_float(v)]
     tapped = [value for value in floats if _watched(value) is value]
     found = {value: Observed() for value in tapped}
-    batches = track(pixels.batches(), "Calibrating", -(-len(pixels) // pixels.rule.batch))
     share = -(-_SAMPLES * pixels.rule.batch // max(len(pixels), pixels.rule.batch))
-    for arrays in tap(model, tapped, card, batches):
+    for arrays in tap(model, tapped, card, pixels.batches("Calibrating")):
         for record, array in zip(found.values(), arrays, strict=True):
             rows = array.reshape(len(array) if array.ndim else 1, -1)
             record.lows += rows.min(1).tolist()

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from pathlib import Path
 
-from ..measure.workload import read_card_text
+from ..measure.workload import read_card
 from ..runtime.card import PRECISIONS, Card
 from ..runtime.errors import InputError, ModelError
 from ..support.files import publish
@@ -42,7 +42,7 @@ class Destination:
 
 def _card_of(path: Path) -> Card | None:
     try:
-        return Card.from_json(read_card_text(str(path)) or "", str(path))
+        return read_card(path)
     except ModelError:
         return None
 

@@ -16,7 +16,7 @@ from ..networks.description import Description, make_card
 from ..runtime.cores import usable_cores
 from ..runtime.errors import ModelError, first_line
 from ..runtime.preprocess import normalize
-from ..runtime.session import cpu_session
+from ..runtime.session import cpu_session, model_contents
 from .edit import add_constant, constant, insert
 from .trace import LAYER_END, OPSET
 
@@ -39,7 +39,7 @@ class ForeignModel:
         card = make_card(path.name, stated, description)
         with path.open("rb") as file:
             digest = hashlib.file_digest(file, "sha256")
-        for name in sorted(_external_files(onnx.load(path, load_external_data=False))):
+        for name in sorted(model_contents(path).external_files):
             digest.update((path.parent / name).read_bytes())
         self.card = replace(card, source=replace(card.source, sha256=digest.hexdigest()))
 
@@ -113,8 +113,3 @@ def _free_batch(graph: ir.Graph, reshape: ir.Node, batch: int) -> None:
     if target is not None and len(target) and target[0] == batch and constant(data) is None:
         reshape.replace_input_with(1, add_constant(graph, np.array([0, *target[1:]], np.int64)))
         reshape.attributes.pop("allowzero", None)
-
-
-def _external_files(model: onnx.ModelProto) -> set[str]:
-    entries = (entry for tensor in model.graph.initializer for entry in tensor.external_data)
-    return {entry.value for entry in entries if entry.key == "location"}

@@ -19,14 +19,15 @@ INPUT_LAYER = "input" + LAYER_END
 RESHAPES = ("Reshape", "Flatten", "Squeeze", "Unsqueeze", "Identity")
 
 
-def standardize(model: ir.Model, card: Card) -> ir.Model:
+def standardize(model: ir.Model, card: Card, *, rewritten: bool = True) -> ir.Model:
     """Change a float NCHW graph in place. The same source always gives the same names."""
     with quietly():
         _attach_input(model.graph, card)
         _attach_output(model.graph)
         common.NameFixPass()(model)
         onnxscript.optimizer.optimize_ir(model)
-        rewrite(model)
+        if rewritten:
+            rewrite(model)
         _rename(model.graph)
         common.ShapeInferencePass()(model)
     if foreign := {node.op_type for node in model.graph.all_nodes() if node.domain}:

@@ -13,9 +13,9 @@ from ..analysis.divergence import first_divergence
 from ..data.dataset import Dataset
 from ..data.patterns import patterns
 from ..data.pixels import Pixels
-from ..data.roles import load_judges
+from ..data.roles import bundled_data, load_judges
 from ..data.split import sample, without
-from ..measure.compare import Comparison, compare
+from ..measure.compare import Comparison, compare, outputs_of
 from ..networks.description import Description, card_fields
 from ..networks.load import by_name
 from ..runtime.card import Card
@@ -23,7 +23,7 @@ from ..runtime.errors import InputError, ModelError
 from ..runtime.predictor import Predictor
 from ..support.files import PathLike
 from ..support.progress import track
-from .source import Source, bundled_data, fp32_graph, open_source, outputs_of
+from .source import Source, fp32_graph, open_source
 
 BATCH_SIZES = (1, 2, 7)
 _SMALL_BATCHES = 14

@@ -13,12 +13,12 @@ import onnx_ir as ir
 
 from ..data.classes import some
 from ..data.pixels import Pixels
-from ..measure.compare import Comparison, compare
+from ..measure.compare import Comparison, compare, outputs_of
 from ..runtime.errors import CheckError
 from ..runtime.predictor import Predictor
 from . import fp16
 from .calibrate import Observed, observe
-from .source import Source, fp32_graph, outputs_of
+from .source import Source, fp32_graph
 from .tune import Judge, Tuned, tune
 from .write import add_card, write_graph
 

@@ -10,17 +10,12 @@ import numpy as np
 import onnx_ir as ir
 from torch import nn
 
-from ..data.pixels import Pixels
 from ..networks.description import Description
 from ..networks.load import load_network
 from ..networks.network import Network
-from ..networks.weights import read_safetensors
-from ..runtime.card import KEY, Card
+from ..runtime.card import Card
 from ..runtime.errors import InputError, ModelError
-from ..runtime.predictor import Predictor
-from ..support import zoo
 from ..support.files import PathLike
-from ..support.progress import track
 from .foreign import ForeignModel
 from .graph import output_kind, standardize
 from .trace import trace
@@ -53,13 +48,11 @@ def fp32_graph(source: Source, input_kind: str) -> tuple[ir.Model, Card]:
     return model, replace(card, output=kind)
 
 
-def outputs_of(model: Source | Predictor, pixels: Pixels, title: str) -> np.ndarray:
-    """The model's outputs for all the images."""
-    batches = track(pixels.batches(), title, -(-len(pixels) // pixels.rule.batch))
-    return np.concatenate([model.run(batch) for batch in batches])
-
-
-def bundled_data(card: Card) -> Path | None:
-    """The bundled digits, if `card` is that of the bundled weights."""
-    bundled = Card.from_json(read_safetensors(zoo.LENET5_WEIGHTS)[1][KEY], "lenet5")
-    return zoo.DIGITS if bundled.source.sha256 == card.source.sha256 else None
+def graph_as_defined(
+    model: PathLike | nn.Module, weights: PathLike | None, description: Description
+) -> tuple[ir.Model, Card, int]:
+    """The graph without rewrites, its card, and the module's parameter count. Needs no weights."""
+    network = load_network(model, weights, description, untrained=True)
+    card = replace(network.card, input="float-nchw")
+    graph = standardize(trace(network), card, rewritten=False)
+    return graph, card, sum(parameter.numel() for parameter in network.module.parameters())

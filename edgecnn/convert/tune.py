@@ -63,7 +63,7 @@ def tune(
         nonlocal tries
         tries += 1
         proto = quantize(model, ranges[method], in_float)
-        outputs = _run(proto, card, judge.pixels.batches())
+        outputs = _run(proto, card, judge.pixels.batches("Checking int8"))
         found = compare(judge.expected, outputs, card.output, judge.pixels.labels)
         say(f"int8, {method}, {len(in_float)} layers in float: drop {found.drop}")
         return Tuned(proto, found, method, tuple(in_float), tries)

@@ -10,8 +10,8 @@ import numpy as np
 from ..runtime.card import Preprocessing
 from ..runtime.cores import usable_cores
 from ..runtime.errors import DataError, ImageError
-from ..runtime.parallel import ordered_map
 from ..runtime.preprocess import preprocess
+from ..support.parallel import ordered_map
 from ..support.progress import track
 from .dataset import Dataset
 
@@ -45,10 +45,10 @@ class Pixels:
         self._decode(indices, batch)
         return batch
 
-    def batches(self, size: int | None = None) -> Iterator[np.ndarray]:
-        """All images in order. By default a batch has as many pixels as four 224 px photos."""
-        size = size or self.rule.batch
-        for start in range(0, len(self), size):
+    def batches(self, title: str) -> Iterator[np.ndarray]:
+        """All images in order, behind a progress bar."""
+        size = self.rule.batch
+        for start in track(range(0, len(self), size), title):
             yield self.take(np.arange(start, min(start + size, len(self))))
 
     def _decode(self, indices: np.ndarray, into: np.ndarray | None, title: str = "") -> None:

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
 
-from ..runtime.card import Card
+from ..runtime.card import KEY, Card
 from ..runtime.errors import DataError
+from ..runtime.wire import read_contents
+from ..support import zoo
 from ..support.files import PathLike
 from .classes import knows_any, match_classes
 from .dataset import Dataset
@@ -24,6 +27,12 @@ class Roles:
     test: Dataset | None
     seen: bool
     notes: tuple[str, ...]
+
+
+def bundled_data(card: Card) -> Path | None:
+    """The bundled digits, if `card` is that of the bundled weights."""
+    bundled = Card.from_json(read_contents(zoo.LENET5_FILE).metadata[KEY], "lenet5")
+    return zoo.DIGITS if bundled.source.sha256 == card.source.sha256 else None
 
 
 def load_judges(source: PathLike, card: Card, *roles: str) -> Dataset:

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 
+from ..data.pixels import Pixels
 from ..runtime.errors import DataError, InputError
 from ..runtime.result import to_probabilities
 
@@ -60,6 +62,15 @@ class Comparison:
             kind = "estimated drop" if self.drop.estimated else "drop"
             return f"the {kind} is {self.drop.points:.2f} points, over the budget of {max_drop:g}"
         return None
+
+
+class Runnable(Protocol):
+    def run(self, pixels: np.ndarray) -> np.ndarray: ...
+
+
+def outputs_of(model: Runnable, pixels: Pixels, title: str) -> np.ndarray:
+    """The model's outputs for all the images."""
+    return np.concatenate([model.run(batch) for batch in pixels.batches(title)])
 
 
 def check_budget(max_drop: float) -> None:

@@ -45,6 +45,11 @@ def time_turn(call: Callable[[], object], seconds: float = _TURN_SECONDS) -> np.
 
 def measure_latency(calls: Mapping[K, Callable[[], object]], seconds: float) -> dict[K, Latency]:
     """Warm up, then give the calls short turns until each has had about `seconds`."""
+    return {key: Latency.of(found) for key, found in sample_latency(calls, seconds).items()}
+
+
+def sample_latency(calls: Mapping[K, Callable[[], object]], seconds: float) -> dict[K, np.ndarray]:
+    """`measure_latency`, with every call's duration in seconds."""
     for call in calls.values():
         call()
         time_turn(call)
@@ -54,4 +59,4 @@ def measure_latency(calls: Mapping[K, Callable[[], object]], seconds: float) -> 
         for key, call in calls.items():
             turns[key].append(time_turn(call))
         rounds += 1
-    return {key: Latency.of(np.concatenate(found)) for key, found in turns.items()}
+    return {key: np.concatenate(found) for key, found in turns.items()}

@@ -9,12 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from ..runtime.card import KEY
+from ..runtime.card import KEY, Card
 from ..runtime.cores import usable_cores
 from ..runtime.cuda import CudaEngine, CudaGraph, numpy_type
 from ..runtime.errors import ModelError, first_line
 from ..runtime.predictor import Predictor
-from ..runtime.session import PROVIDERS, cpu_session
+from ..runtime.session import PROVIDERS, cpu_session, model_contents
+from ..support.files import PathLike
 
 
 @dataclass(frozen=True)
@@ -37,11 +38,13 @@ class Workload:
     provider: str
     threads: int
     without_copies: Callable[[], object] | None = None
+    predictor: Predictor | None = None
 
 
-def read_card_text(file: str) -> str | None:
-    """The file's card, unparsed, if it has one."""
-    return cpu_session(file, 1, optimize=False).get_modelmeta().custom_metadata_map.get(KEY)
+def read_card(file: PathLike) -> Card | None:
+    """The file's card, if it has one, without loading the model."""
+    text = model_contents(file).metadata.get(KEY)
+    return None if text is None else Card.from_json(text, str(file))
 
 
 def load_workload(setup: Setup) -> Workload:
@@ -56,14 +59,16 @@ def predictor_workload(predictor: Predictor, batch: int = 1) -> Workload:
     pixels = _noise((batch, *predictor.card.preprocessing.shape), np.dtype(np.uint8))
     call, engine = partial(predictor.run, pixels), predictor.engine
     if isinstance(engine, CudaEngine):
-        return Workload(call, PROVIDERS["cuda"], 1, partial(engine.replay, batch))
-    return Workload(call, engine.session.get_providers()[0], engine.threads_for(batch))
+        return Workload(call, PROVIDERS["cuda"], 1, partial(engine.replay, batch), predictor)
+    return Workload(
+        call, engine.session.get_providers()[0], engine.threads_for(batch), None, predictor
+    )
 
 
 def _foreign(setup: Setup) -> Workload:
     threads = setup.threads or usable_cores()
     session = cpu_session(setup.file, threads, optimize=setup.provider == "cpu")
-    feeds = {spec.name: _input_for(spec, setup) for spec in session.get_inputs()}
+    feeds = generated_feeds(session, setup)
     if setup.provider == "cuda":
         graph = CudaGraph(setup.file, session, feeds)
         return Workload(partial(graph.run, feeds), PROVIDERS["cuda"], 1, graph.replay)
@@ -75,6 +80,10 @@ def _run(file: str, session: Any, feeds: dict[str, np.ndarray]) -> None:
         session.run(None, feeds)
     except Exception as error:  # ONNX Runtime's exceptions share no narrower base
         raise ModelError(f"{file}: it fails on generated input ({first_line(error)})") from error
+
+
+def generated_feeds(session: Any, setup: Setup) -> dict[str, np.ndarray]:
+    return {spec.name: _input_for(spec, setup) for spec in session.get_inputs()}
 
 
 def _input_for(spec: Any, setup: Setup) -> np.ndarray:

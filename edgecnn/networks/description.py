@@ -53,28 +53,15 @@ def card_fields(card: Card) -> dict[str, Any]:
 
 def make_card(name: str, published: dict[str, Any], given: Description) -> Card:
     """Lay `given` over `published`. What neither states is an error, never a guess."""
-    if unknown := set(given) - set(Description.__annotations__):
-        raise InputError(f"unknown argument {min(unknown)!r}")
     stated = {key: value for key, value in given.items() if value is not None}
     fields = {**published, **stated}
-    if missing := [key for key in ("labels", "size", "mean", "std") if key not in fields]:
-        raise ModelError(
-            f"{name}: these weights do not say how they were trained. "
-            f"Pass {', '.join('--' + key for key in missing)} (and --resize, if they saw a crop)."
-        )
-    height, width = _sides(fields["size"])
-    resize = fields.get("resize")
-    if resize and "resize" not in stated:  # a new size keeps the published share of the picture
-        resize = round(resize * max(height, width) / max(_sides(published["size"])))
-    rule = Preprocessing(
-        height,
-        width,
-        tuple(fields["mean"]),
-        tuple(fields["std"]),
-        resize or None,
-        fields.get("interpolation", "bilinear"),
-        fields.get("digit", False),
-    )
+    _require(name, fields, "labels", "size", "mean", "std")
+    if (
+        fields.get("resize") and "resize" not in stated
+    ):  # a new size keeps the share that is cropped
+        scale = max(_sides(fields["size"])) / max(_sides(published["size"]))
+        fields["resize"] = round(fields["resize"] * scale)
+    rule = make_preprocessing(name, fields)
     labels, ids = parse_labels(fields["labels"])
     if labels == published.get("labels"):
         ids = ids or published.get("wordnet_ids", ())
@@ -82,5 +69,30 @@ def make_card(name: str, published: dict[str, Any], given: Description) -> Card:
     return Card(labels, rule, Origin(name, "", options), ids)
 
 
+def make_preprocessing(name: str, fields: dict[str, Any]) -> Preprocessing:
+    if unknown := set(fields) - {*Description.__annotations__, "wordnet_ids"}:
+        raise InputError(f"unknown argument {min(unknown)!r}")
+    _require(name, fields, "size", "mean", "std")
+    return Preprocessing(
+        *_sides(fields["size"]),
+        tuple(fields["mean"]),
+        tuple(fields["std"]),
+        fields.get("resize") or None,
+        fields.get("interpolation", "bilinear"),
+        fields.get("digit", False),
+    )
+
+
+def _require(name: str, fields: dict[str, Any], *keys: str) -> None:
+    if missing := [key for key in keys if key not in fields]:
+        raise ModelError(
+            f"{name}: these weights do not say how they were trained. "
+            f"Pass {', '.join('--' + key for key in missing)} (and --resize, if they saw a crop)."
+        )
+
+
 def _sides(size: int | Sequence[int]) -> tuple[int, int]:
-    return (size, size) if isinstance(size, int) else (size[0], size[-1])
+    sides = [size] if isinstance(size, int) else list(size)
+    if len(sides) not in (1, 2):
+        raise InputError(f"the size is one side, or a height and a width; got {size}")
+    return sides[0], sides[-1]

@@ -71,9 +71,16 @@ def build(architecture: Architecture, card: Card, weights: Weights | None) -> nn
 
 
 def load_network(
-    model: PathLike | nn.Module, weights: PathLike | None, description: Description
+    model: PathLike | nn.Module,
+    weights: PathLike | None,
+    description: Description,
+    *,
+    untrained: bool = False,
 ) -> Network:
-    """A trained model and its card. A module that the caller passes is never changed."""
+    """A trained model and its card. A module that the caller passes is never changed.
+
+    With `untrained`, an architecture that has no weights gets random ones, and ten classes.
+    """
     if isinstance(model, nn.Module):
         if weights is not None:
             raise InputError("load the weights into the module before passing it")
@@ -82,6 +89,10 @@ def load_network(
     else:
         architecture, named = resolve(model, weights)
         if not named and not architecture.pretrained:
+            if untrained:
+                stated = {"labels": tuple("0123456789"), **architecture.defaults}
+                card = make_card(architecture.name, stated, description)
+                return Network(build(architecture, card, None), card, Weights({}).trained_on)
             raise ModelError(
                 f"{architecture.name} has no weights. Pass --weights, or make some with "
                 "`edgecnn train`."

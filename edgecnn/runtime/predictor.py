@@ -2,29 +2,46 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from itertools import islice
-from typing import TYPE_CHECKING
+import ctypes
+import os
+import threading
+import weakref
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING, Any, Literal, overload
 
 import numpy as np
 
-from .card import KEY, Card
+from .card import KEY, Card, Preprocessing
+from .cores import usable_cores
 from .cpu import CpuEngine
-from .errors import ImageError, ModelError, ProviderError, check_choice, check_count
+from .errors import (
+    EdgeCNNError,
+    ImageError,
+    InputError,
+    ModelError,
+    ProviderError,
+    check_choice,
+    check_count,
+    first_line,
+)
 from .images import ImageLike
-from .preprocess import normalize, preprocess
-from .probe import SelfCheck, self_check
+from .preprocess import preprocess
+from .probe import SelfCheck, probe_output, self_check
 from .result import Result, to_probabilities
 from .session import MAX_BATCH, MAX_THREADS, PROVIDERS, ModelLike, model_name
+from .signature import fixed_batch, input_adapter, output_kind
 
 if TYPE_CHECKING:
     from .cuda import CudaEngine
 
 _UINT8 = np.dtype(np.uint8)
+_MOST_DECODERS = 8
 
 
 class Predictor:
-    """Classifies images with a model file from `edgecnn export`.
+    """Classifies images with a model file. Safe to share among threads, to fork and to pickle.
 
     Args:
         model: The file's path, or its bytes.
@@ -33,7 +50,13 @@ class Predictor:
             one for single images on a very small model.
         color: The channel order of colour arrays, ``"rgb"`` or ``"bgr"``.
         max_batch: The most images that go to ONNX Runtime at once. Larger batches are split.
+        preprocessing: For a file from another tool: how its images are prepared.
+        labels: For such a file: its class names. By default, their indices.
+        output: For such a file with one output: ``"sigmoid"`` or ``"logits"``.
     """
+
+    engine: CpuEngine | CudaEngine
+    card: Card
 
     def __init__(
         self,
@@ -43,6 +66,9 @@ class Predictor:
         *,
         color: str | None = None,
         max_batch: int | None = None,
+        preprocessing: Preprocessing | None = None,
+        labels: Sequence[str] | None = None,
+        output: str | None = None,
     ) -> None:
         check_choice("provider", provider, tuple(PROVIDERS))
         check_choice("color", color, (None, "rgb", "bgr"))
@@ -50,41 +76,54 @@ class Predictor:
             check_count("threads", threads, MAX_THREADS)
         if max_batch is not None:
             check_count("max_batch", max_batch, MAX_BATCH)
+        model = bytes(model) if isinstance(model, bytearray | memoryview) else model
         self.name, self.provider, self._color = model_name(model), provider, color
-        self.engine: CpuEngine | CudaEngine
-        if provider == "cuda":
+        self._open(model, threads)
+        told = {"preprocessing": preprocessing, "labels": labels, "output": output}
+        self.card = self._read_card(**told)  # type: ignore[arg-type]
+        session, rule = self.engine.session, self.card.preprocessing
+        self._shape, self._adapt = rule.shape, input_adapter(session, self.card, self.name)
+        # ONNX Runtime keeps the memory of the largest batch it has seen.
+        self.max_batch = fixed_batch(session, self.name) or max_batch or rule.batch
+        if not isinstance(self.engine, CpuEngine):
+            self._start_cuda(self.engine)
+        if preprocessing:
+            self._learn_outputs(labels, output)
+        # Another process may have another working folder.
+        kept = model if isinstance(model, bytes) else os.path.abspath(model)  # noqa: PTH100
+        self._again = partial(
+            Predictor, kept, provider, threads, color=color, max_batch=max_batch, **told
+        )
+        _ALIVE.add(self)
+
+    def _open(self, model: ModelLike, threads: int | None) -> None:
+        if self.provider == "cuda":
             from . import cuda
 
             self.engine = cuda.CudaEngine(model)
         else:
             self.engine = CpuEngine(model, threads)
-        self.card = self._read_card()
-        rule = self.card.preprocessing
-        # ONNX Runtime keeps the memory of the largest batch it has seen.
-        self.max_batch = max_batch or rule.batch
-        self._shape, self._takes_floats = rule.shape, self.card.input == "float-nchw"
-        if not isinstance(self.engine, CpuEngine):
-            self._start_cuda(self.engine)
 
-    def _read_card(self) -> Card:
-        session = self.engine.session
-        text = session.get_modelmeta().custom_metadata_map.get(KEY)
-        if text is None:
+    def _read_card(
+        self, preprocessing: Preprocessing | None, labels: Sequence[str] | None, output: str | None
+    ) -> Card:
+        text = self.engine.session.get_modelmeta().custom_metadata_map.get(KEY)
+        if text is not None and (preprocessing or labels or output):
+            raise InputError(f"{self.name} has a model card, which already says all that")
+        if text is not None:
+            return Card.from_json(text, self.name)
+        if preprocessing is None:
             raise ModelError(
-                f"{self.name}: it has no model card. Give it one with `edgecnn export FILE.onnx`."
+                f"{self.name}: it has no model card. Pass its preprocessing (--size, --mean and "
+                "--std), or give it a card with `edgecnn export`."
             )
-        card = Card.from_json(text, self.name)
-        height, width, channels = card.preprocessing.shape
-        expected = {
-            "uint8-nhwc": ("tensor(uint8)", [height, width, channels]),
-            "float-nchw": ("tensor(float)", [channels, height, width]),
-        }[card.input]
-        if [(spec.type, spec.shape[1:]) for spec in session.get_inputs()] != [expected]:
-            raise ModelError(f"{self.name}: its model card does not describe the model's input")
-        shape = session.get_outputs()[0].shape
-        if len(shape) == 2 and isinstance(shape[1], int):
-            card.check_outputs(shape[1], self.name)
-        return card
+        return Card(("0", "1"), preprocessing)  # until the model has been run
+
+    def _learn_outputs(self, labels: Sequence[str] | None, output: str | None) -> None:
+        found = probe_output(self).ravel()
+        names: Any = labels or [str(index) for index in range(max(len(found), 2))]
+        self.card = replace(self.card, labels=names, output=output or output_kind(found, self.name))
+        self.card.check_outputs(len(found), self.name)
 
     def _start_cuda(self, engine: CudaEngine) -> None:
         if self.card.precision == "int8":
@@ -102,14 +141,42 @@ class Predictor:
     def predict_batch(
         self, images: Iterable[ImageLike], *, color: str | None = None
     ) -> list[Result]:
-        """Classify many pictures. The results are in the same order."""
-        if isinstance(images, str | bytes) or not isinstance(images, Iterable):
-            raise ImageError("predict_batch takes a list of images; for one image, use predict")
-        pixels = (self.preprocess(image, color=color) for image in images)
-        results = []
-        while chunk := list(islice(pixels, self.max_batch)):
-            results += self._results(np.stack(chunk))
-        return results
+        """Classify many pictures, decoding in parallel. The results are in the same order."""
+        return list(self.predict_stream(images, color=color))
+
+    @overload
+    def predict_stream(
+        self, images: Iterable[ImageLike], *, color: str | None = None
+    ) -> Iterator[Result]: ...
+
+    @overload
+    def predict_stream(
+        self, images: Iterable[ImageLike], *, color: str | None = None, yield_errors: Literal[True]
+    ) -> Iterator[Result | ImageError]: ...
+
+    def predict_stream(
+        self, images: Iterable[ImageLike], *, color: str | None = None, yield_errors: bool = False
+    ) -> Iterator[Result | ImageError]:
+        """`predict_batch`, lazily and in bounded memory, for a source that may never end.
+
+        With `yield_errors`, a picture that cannot be read gives its `ImageError` in its place.
+        """
+        from .stream import prepared_chunks  # its thread pool takes 10 ms to import
+
+        is_one = isinstance(images, np.ndarray) and images.ndim == 3 and images.shape[2] <= 4
+        if is_one or isinstance(images, str | bytes) or not isinstance(images, Iterable):
+            raise ImageError("expected a list of images; for one image, use predict")
+        prepare, workers = (
+            partial(self.preprocess, color=color),
+            min(usable_cores(), _MOST_DECODERS),
+        )
+        for chunk in prepared_chunks(images, prepare, self.max_batch, workers):
+            good = [item for item in chunk if isinstance(item, np.ndarray)]
+            results = iter(self._results(np.stack(good)) if good else ())
+            for item in chunk:
+                if isinstance(item, ImageError) and not yield_errors:
+                    raise item
+                yield item if isinstance(item, ImageError) else next(results)
 
     def preprocess(self, image: ImageLike, *, color: str | None = None) -> np.ndarray:
         """The uint8 ``[height, width, channels]`` pixels that the model sees for `image`."""
@@ -119,30 +186,67 @@ class Predictor:
         """The bare model: a uint8 ``[batch, height, width, channels]`` array to float32 outputs."""
         if getattr(pixels, "dtype", None) != _UINT8 or pixels.shape[1:] != self._shape:
             raise self._wrong_pixels(pixels)
-        if len(pixels) > self.max_batch:
+        if not 0 < len(pixels) <= self.max_batch:
+            if not len(pixels):
+                raise self._wrong_pixels(pixels)
             starts = range(0, len(pixels), self.max_batch)
             return np.concatenate([self.run(pixels[i : i + self.max_batch]) for i in starts])
-        if not len(pixels):
-            raise self._wrong_pixels(pixels)
-        if self._takes_floats:
-            pixels = normalize(pixels, self.card.preprocessing)
-        return self.engine.run(pixels)
+        try:
+            return self.engine.run(self._adapt(pixels) if self._adapt else pixels)
+        except EdgeCNNError:
+            raise
+        except Exception as error:  # ONNX Runtime's exceptions share no narrower base
+            raise ModelError(f"{self.name}: it failed to run ({first_line(error)})") from error
 
     def self_check(self) -> SelfCheck:
         """Check, with no data, that this machine gets the answer that the file got at export."""
         return self_check(self)
 
     def _results(self, pixels: np.ndarray) -> list[Result]:
-        outputs = self.run(pixels)
+        outputs = self.run(pixels).reshape(len(pixels), -1)
+        self.card.check_outputs(outputs.shape[1], self.name)
         if not np.isfinite(outputs).all():
             raise ModelError(f"{self.name}: the model's output holds NaN or infinity")
         rows = to_probabilities(outputs, self.card.output)
         return [Result(row, self.card.labels) for row in rows]
 
     def _wrong_pixels(self, pixels: object) -> ImageError:
-        is_array = isinstance(pixels, np.ndarray)
-        got = f"{pixels.dtype} {list(pixels.shape)}" if is_array else type(pixels).__name__
+        got = type(pixels).__name__
+        if isinstance(pixels, np.ndarray):
+            got = f"{pixels.dtype} {list(pixels.shape)}"
         return ImageError(
             f"run takes a uint8 array of shape [batch, {', '.join(map(str, self._shape))}]; "
             f"got {got}. predict takes pictures of any size."
         )
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self._again, ()
+
+
+class _Forked:
+    """Stands in for an engine after a fork, which its threads did not survive, and reopens it."""
+
+    def __init__(self, predictor: Predictor) -> None:
+        # Freeing the old engine would wait for those threads for ever.
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(predictor.engine))
+        self._predictor, self._lock = predictor, threading.Lock()
+
+    def __getattr__(self, name: str) -> Any:
+        predictor = self._predictor
+        with self._lock:
+            if isinstance(predictor.engine, _Forked):
+                fresh = predictor._again()
+                if fresh.card != predictor.card:
+                    raise ModelError(f"{predictor.name}: the file has changed since it was opened")
+                predictor.engine = fresh.engine
+        return getattr(predictor.engine, name)
+
+
+def _after_fork() -> None:
+    for predictor in _ALIVE:
+        predictor.engine = _Forked(predictor)  # type: ignore[assignment]
+
+
+_ALIVE: weakref.WeakSet[Predictor] = weakref.WeakSet()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)

@@ -7,21 +7,35 @@ from PIL import Image
 
 from .card import Preprocessing
 from .digits import normalize_digit
-from .images import ImageLike, decode
+from .images import Decoded, ImageLike, decode
 
+_FEWEST_DECODED = 320  # a digit may fill only a small part of its photo
 _FILTERS = {"bilinear": Image.Resampling.BILINEAR, "bicubic": Image.Resampling.BICUBIC}
 
 
 def preprocess(source: ImageLike, rule: Preprocessing, color: str | None = None) -> np.ndarray:
     """Decode, resize and crop one picture to uint8 ``[height, width, channels]``."""
-    image = decode(source, color)
-    if rule.channels == 1:
+    return resize(decode_for(source, rule, color), rule)
+
+
+def decode_for(source: ImageLike, rule: Preprocessing, color: str | None = None) -> Decoded:
+    """Decode with enough pixels to spare for the resize to smooth as it would at full size."""
+    side = max(_FEWEST_DECODED, 1.4 * (rule.shorter_side or max(rule.height, rule.width)))
+    return decode(source, color, int(side), ink=rule.digit)
+
+
+def resize(decoded: Decoded, rule: Preprocessing) -> np.ndarray:
+    image, (width, height) = decoded
+    if rule.channels == 1 and image.mode != "L":
         image = image.convert("L")
     if rule.digit:
         return normalize_digit(image)[..., None]
-    image = image.resize(
-        (rule.width, rule.height), _FILTERS[rule.interpolation], _crop_box(*image.size, rule)
-    )
+    left, top, right, bottom = _crop_box(width, height, rule)
+    if image.size != decoded.size:
+        left, right = (x / width * image.width for x in (left, right))
+        top, bottom = (y / height * image.height for y in (top, bottom))
+    size = rule.width, rule.height
+    image = image.resize(size, _FILTERS[rule.interpolation], (left, top, right, bottom))
     if rule.channels == 3 and image.mode == "L":
         image = image.convert("RGB")
     return np.asarray(image).reshape(rule.shape)

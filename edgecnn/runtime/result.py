@@ -43,6 +43,8 @@ class Result:
     def top(self, count: int = 5) -> list[Guess]:
         """The `count` likeliest classes, best first."""
         check_count("top", count, 10**6)
+        if count == 1:
+            return [Guess(self.label, self.probability)]
         order = np.argsort(-self.probabilities, kind="stable")[:count]
         return [Guess(self._labels[i], float(self.probabilities[i])) for i in order]
 

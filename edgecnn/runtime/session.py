@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 from .errors import ModelError, first_line, missing_extra
+from .wire import Contents, read_contents
 
 try:
     import onnxruntime as ort
@@ -24,6 +25,8 @@ MAX_BATCH = 4096
 
 def model_name(model: ModelLike) -> str:
     """What to call `model` in a message."""
+    if not isinstance(model, str | bytes | os.PathLike):
+        raise ModelError(f"a model is a path or bytes; got a {type(model).__name__}")
     return "the model" if isinstance(model, bytes) else os.fspath(model)
 
 
@@ -34,6 +37,28 @@ def model_size(model: ModelLike) -> int:
     if not Path(model).is_file():
         raise ModelError(f"{model_name(model)}: no such file")
     return Path(model).stat().st_size
+
+
+def model_contents(model: ModelLike) -> Contents:
+    """The metadata of a model that is whole, and whose tensors all lie in its own folder."""
+    name, size = model_name(model), model_size(model)
+    try:
+        if not 0 < size < 2**31:
+            raise ValueError("it is over the format's limit of 2 GB" if size else "it is empty")
+        contents = read_contents(model)
+    except (ValueError, OSError) as error:
+        raise ModelError(f"{name}: not an ONNX model ({first_line(error)})") from error
+    # Older versions of ONNX Runtime would read any file that a model names.
+    for file in contents.external_files:
+        if isinstance(model, bytes) or not _is_beside(file, Path(model)):
+            raise ModelError(f"{name}: it points to data outside its folder: {file!r}")
+    return contents
+
+
+def _is_beside(file: str, model: Path) -> bool:
+    folders = model.parent.resolve(), model.resolve().parent  # caches link each file separately
+    target = Path(os.path.realpath(model.parent / file.replace("\0", "")))
+    return "\0" not in file and any(map(target.is_relative_to, folders))
 
 
 def session_options(threads: int) -> ort.SessionOptions:
@@ -56,7 +81,7 @@ def create_session(model: ModelLike, options: ort.SessionOptions, provider: Any)
 
 def cpu_session(model: ModelLike, threads: int, *, optimize: bool = True) -> Any:
     """Open `model` on the CPU. Without `optimize` it opens sooner, to be described and not run."""
-    model_size(model)
+    model_contents(model)
     options = session_options(threads)
     if not optimize:
         options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL

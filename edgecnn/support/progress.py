@@ -39,4 +39,6 @@ def track(items: Iterable[T], description: str, total: int | None = None) -> Ite
 
 def printable(text: str) -> str:
     """`text` with control characters spelled out, so that a name cannot drive the terminal."""
+    if text.isprintable():
+        return text
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)

@@ -2,10 +2,14 @@
 
 from pathlib import Path
 
-_PACKAGE = Path(__file__).resolve().parents[1]
-# A wheel carries the folder inside the package; a checkout has it beside the package.
-FOLDER = _PACKAGE / "models" if (_PACKAGE / "models").is_dir() else _PACKAGE.parent / "models"
 
+def shipped(name: str) -> Path:
+    """A folder that a wheel carries inside the package, and a checkout has beside it."""
+    package = Path(__file__).resolve().parents[1]
+    return package / name if (package / name).is_dir() else package.parent / name
+
+
+FOLDER = shipped("models")
 FACTORIES = {
     "lenet5": "lenet5.py:lenet5",
     "fashion-cnn": "fashion_cnn.py:fashion_cnn",

@@ -1,21 +1,22 @@
-"""A lazy, ordered map on threads. Pillow and ONNX Runtime release the GIL while they work."""
+"""A lazy, ordered map on threads or processes."""
 
 from __future__ import annotations
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
+from concurrent import futures
 from typing import TypeVar
 
 T = TypeVar("T")
 R = TypeVar("R")
 
 
-def ordered_map(work: Callable[[T], R], items: Iterable[T], workers: int) -> Iterator[R]:
+def ordered_map(
+    work: Callable[[T], R], items: Iterable[T], workers: int, *, processes: bool = False
+) -> Iterator[R]:
     """`map`, reading at most twice `workers` items ahead of the consumer."""
-    from concurrent.futures import Future, ThreadPoolExecutor  # 10 ms that one image need not pay
-
-    pool = ThreadPoolExecutor(workers, "edgecnn")
-    pending: deque[Future[R]] = deque()
+    pool = (futures.ProcessPoolExecutor if processes else futures.ThreadPoolExecutor)(workers)
+    pending: deque[futures.Future[R]] = deque()
     try:
         for item in items:
             pending.append(pool.submit(work, item))

@@ -1,0 +1,26 @@
+cmake_minimum_required(VERSION 3.18)
+project(classifier LANGUAGES CXX)
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release)
+endif()
+
+# Searched for by file, since not every ONNX Runtime distribution has a usable CMake package.
+find_path(ORT_INCLUDE onnxruntime_cxx_api.h PATH_SUFFIXES onnxruntime onnxruntime/core/session REQUIRED)
+find_library(ORT_LIBRARY onnxruntime REQUIRED)
+find_path(STB_INCLUDE stb_image.h PATH_SUFFIXES stb REQUIRED)
+find_path(EXIF_INCLUDE libexif/exif-data.h REQUIRED)
+find_library(EXIF_LIBRARY exif REQUIRED)
+find_package(nlohmann_json 3 REQUIRED)
+
+add_library(classifier STATIC classifier.cpp decode.cpp digit.cpp image.cpp)
+target_compile_features(classifier PUBLIC cxx_std_17)
+target_include_directories(classifier PUBLIC .)
+target_include_directories(classifier SYSTEM PUBLIC ${ORT_INCLUDE} PRIVATE ${STB_INCLUDE} ${EXIF_INCLUDE})
+target_link_libraries(classifier PUBLIC ${ORT_LIBRARY} nlohmann_json::nlohmann_json PRIVATE ${EXIF_LIBRARY})
+
+add_executable(classify main.cpp)
+target_link_libraries(classify PRIVATE classifier)
+
+enable_testing()
+add_test(NAME self-test COMMAND classify ${CMAKE_CURRENT_SOURCE_DIR}/model.onnx --self-test)

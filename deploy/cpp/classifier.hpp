@@ -1,0 +1,38 @@
+#pragma once
+
+#include "image.hpp"
+
+#include <nlohmann/json.hpp>
+#include <onnxruntime_cxx_api.h>
+
+namespace edgecnn {
+
+struct Guess {
+  size_t index;
+  std::string label;
+  float probability;
+};
+
+// Runs a model file from `edgecnn export`. Its methods may be called from several threads, and
+// throw std::exception on bad input.
+class Classifier {
+public:
+  // `threads` of 0 leaves the choice to ONNX Runtime.
+  explicit Classifier(const std::string &model_path, int threads = 0);
+
+  // The `count` likeliest classes, best first.
+  std::vector<Guess> predict(const Image &image, size_t count = 5);
+  std::vector<Guess> predict(const std::string &image_path, size_t count = 5);
+
+  // Whether this build gets the answer that the model's card expects for its probe image.
+  bool self_test();
+
+private:
+  Image preprocess(const Image &image) const;
+  std::vector<float> run(const Image &image);
+
+  Ort::Session session_{nullptr};
+  nlohmann::json card_;
+};
+
+} // namespace edgecnn

@@ -1,0 +1,1 @@
+"""Filling an app from deploy/ with a model file. No torch."""

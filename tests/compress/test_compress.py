@@ -1,0 +1,148 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+import torchvision
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from torch import nn
+
+import edgecnn
+from edgecnn.compress.compressor import Compressor
+from edgecnn.compress.factorize import Whitened
+from edgecnn.compress.goal import Goal
+from edgecnn.compress.layers import find_layers
+from edgecnn.compress.plan import Choice, Plan, Planner
+from edgecnn.compress.search import Search
+from edgecnn.compress.statistics import gather
+from edgecnn.compress.trials import Candidate
+from edgecnn.data.load import load_data
+from edgecnn.data.pixels import Pixels
+from edgecnn.measure.compare import compare, relative_error
+from edgecnn.networks.load import load_network
+from edgecnn.networks.weights import save_checkpoint
+from edgecnn.support import zoo
+from tests.helpers import cli, refused
+
+
+@settings(max_examples=25)
+@given(
+    st.tuples(st.integers(2, 4), st.integers(2, 3)),
+    st.tuples(st.integers(1, 2), st.integers(1, 2)),
+    st.tuples(st.integers(0, 2), st.integers(0, 1)),
+    st.booleans(),
+    st.booleans(),
+)
+def test_factors_of_full_rank_are_the_layer(kernel, stride, padding, spatial, channel):
+    torch.manual_seed(0)
+    module, x = (
+        nn.Sequential(nn.Conv2d(2, 5, kernel, stride, padding), nn.Flatten()),
+        torch.randn(8, 2, 9, 8),
+    )
+    [layer], _ = find_layers(module, x)
+    stats = gather(module, [layer], [x + 1], 50, lambda y: y)[0]["0"]
+    mean = layer.weight.flatten(1) @ stats.mean.flatten() + layer.bias
+    parts = Whitened(layer, layer.weight, stats).parts(spatial * 2 * kernel[0], channel * 5, mean)
+    assert len(parts) == 1 + spatial + channel
+    torch.testing.assert_close(nn.Sequential(*parts)(x), module[0](x), atol=2e-3, rtol=0)
+
+
+def test_residual_channels_are_not_pruned():
+    torch.manual_seed(0)
+    _, links = find_layers(torchvision.models.resnet18().eval(), torch.randn(1, 3, 32, 32))
+    blocks = [f"layer{stage}.{block}" for stage in range(1, 5) for block in (0, 1)]
+    found = [(link.producer.name, *link.norms, link.consumer.name) for link in links]
+    assert found == [(f"{block}.conv1", f"{block}.bn1", f"{block}.conv2") for block in blocks]
+
+
+@pytest.fixture(scope="module")
+def studied():
+    network, splits = load_network("lenet5", None, {}), load_data(zoo.DIGITS)
+    fit = Pixels(splits.val, network.card.preprocessing)
+    compressor = Compressor(network, "logits", fit, torch.device("cpu"))
+    return network, compressor, compressor.study(1e9), splits.train.images
+
+
+def test_refitting_helps_and_the_checkpoint_rebuilds(studied, tmp_path):
+    network, compressor, _, fresh = studied
+    cuts = [(1, 6, 4, 0), (6, 12, 16, 8), (12, 64, 0, 32), (64, 48, 0, 0), (48, 10, 0, 0)]
+    choices = {layer.name: Choice(*cut) for layer, cut in zip(compressor.layers, cuts, strict=True)}
+    student = compressor.cut(Plan(choices, 0, 0))
+    before = relative_error(network.run(fresh), compressor.as_network(student).run(fresh))
+    compressor.refit(student)
+    small = compressor.as_network(student)
+    assert relative_error(network.run(fresh), small.run(fresh)) < 0.8 * before
+    assert compare(network.run(fresh), small.run(fresh), "logits").agreement > 95
+    save_checkpoint(tmp_path / "small.safetensors", small.module, small.card, small.trained_on)
+    again = load_network(tmp_path / "small.safetensors", None, {})
+    np.testing.assert_allclose(again.run(fresh), small.run(fresh), atol=1e-4)
+    assert again.card.source.sha256 == small.card.source.sha256
+
+
+def test_plans_keep_their_limits(studied):
+    _, compressor, spectra, _ = studied
+
+    class Arithmetic:
+        def milliseconds(self, shape):
+            return shape.work()[..., 0]
+
+    planner = Planner(compressor.layers, compressor.links, spectra, Arithmetic())
+    assert planner.original.weights == 44_426 - 236  # without the biases
+    plan = planner.plan(planner.original.milliseconds / 2, 12_000)
+    assert 0.4 < plan.milliseconds / planner.original.milliseconds <= 0.5
+    assert 9_000 < plan.weights <= 12_000
+    module = compressor.cut(plan).module
+    assert sum(p.numel() for p in module.parameters() if p.ndim > 1) == plan.weights
+
+
+def test_a_lucky_candidate_is_not_chosen():
+    labels, reference = np.zeros(40, int), np.tile([0.8, 0.2], (40, 1))
+    reference[0], answers = (0.2, 0.8), reference.copy()
+    answers[1] = 0.2, 0.8  # one answer gained and one lost
+    found, estimate = (compare(reference, answers, "probabilities", x) for x in (labels, None))
+    lucky = Candidate("try1.int8", "int8", 10, 1.0, 3.0, found, estimate.drop)
+    goal = Goal(1, None, None, None)
+    assert (found.drop.points, goal.miss(lucky), goal.is_unclear(lucky)) == (0, "accuracy", True)
+    assert replace(goal, max_drop=None, speedup=2, max_bytes=9).miss(lucky) == "size"
+
+
+@pytest.mark.heavy
+def test_the_whole_search_survives_an_interruption(tmp_path, monkeypatch, digits):
+    data, out = tmp_path / "digits.npz", tmp_path / "small.onnx"
+    np.savez(data, x=digits[0])
+    options = {"data": data, "out": out, "max_drop": 5, "max_size": 100_000, "time": 50}
+    finish = Search._finish
+
+    def interrupt(*arguments):
+        finish(*arguments)
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Search, "_finish", interrupt)
+        edgecnn.optimize("lenet5", **options)
+    assert edgecnn.Predictor(out).self_check().passed
+    assert "--resume" in refused("optimize", "lenet5", "--data", data, "--out", out)
+    result = edgecnn.optimize("lenet5", resume=True, keep=2, **options)
+    assert {"try1", "try2"} <= {candidate.name.split(".")[0] for candidate in result.candidates}
+    assert out.stat().st_size == result.best.bytes <= 100_000 and result.runners_up[0].exists()
+    assert not (tmp_path / "small.onnx.search").exists()
+    assert cli("validate", out, "--against", result.checkpoint, "--data", data).code == 0
+    assert cli("validate", out, "--data", data, "--max-drop=6").code == 0
+    assert cli("export", result.checkpoint, "--out", tmp_path).code == 0
+
+
+def test_too_little_time_gives_plain_export(tmp_path):
+    command = (
+        "optimize",
+        "lenet5",
+        "--data",
+        zoo.DIGITS,
+        "--out",
+        tmp_path / "net.onnx",
+        "--time=0.1s",
+    )
+    done = cli(*command)
+    assert done.code == 0 and "Nothing beat plain export" in done.out
+    assert "--force" in refused(*command)
+    assert cli(*command, "--force", "--max-size=1KB").code == 1

@@ -1,0 +1,103 @@
+import contextlib
+import io
+import json
+import struct
+import subprocess
+import sys
+import warnings
+from pathlib import Path
+from types import SimpleNamespace
+from unittest import mock
+
+import numpy as np
+from PIL import Image
+
+from edgecnn.cli import main
+
+ROOT = Path(__file__).parents[1]
+RGB = {"size": 32, "mean": [0.5, 0.4, 0.3], "std": [0.2, 0.25, 0.3]}
+AWKWARD_LABELS = ["=1+1", '</script><b>"x"[bold]', "猫\x1b[2J"]
+
+
+def cli(*arguments, stdin=b""):
+    """Run the command line in this process. A traceback would fail the calling test."""
+    out, err = (io.TextIOWrapper(io.BytesIO(), "utf-8", write_through=True) for _ in range(2))
+    streams = {"stdin": io.TextIOWrapper(io.BytesIO(stdin)), "stdout": out, "stderr": err}
+    code = 0
+    with (
+        mock.patch.multiple(sys, argv=["edgecnn", *map(str, arguments)], **streams),
+        warnings.catch_warnings(),
+    ):
+        try:
+            main()
+        except SystemExit as stop:
+            code = stop.code or 0
+    out, err = (stream.buffer.getvalue().decode() for stream in (out, err))
+    return SimpleNamespace(code=code, out=out, err=err, json=lambda: json.loads(out))
+
+
+def refused(*arguments):
+    """The one error line of a command that must exit 2."""
+    done = cli(*arguments)
+    errors = [line for line in done.err.splitlines() if line.startswith("error: ")]
+    assert (done.code, len(errors)) == (2, 1), done.err
+    return errors[0]
+
+
+def run(*command, code=0, **options):
+    """A real process's stdout and stderr."""
+    done = subprocess.run(list(map(str, command)), capture_output=True, text=True, **options)
+    assert done.returncode == code, done.stdout + done.stderr
+    return done.stdout + done.stderr
+
+
+def python(script, *arguments, **options):
+    return run(sys.executable, "-c", script, *arguments, **options)
+
+
+def small_cnn(outputs=3, *last):
+    import torch
+    from torch import nn
+
+    torch.manual_seed(0)
+    return nn.Sequential(
+        *(nn.Conv2d(3, 16, 3, padding=1), nn.BatchNorm2d(16), nn.ReLU(), nn.MaxPool2d(2)),
+        *(nn.Conv2d(16, 16, 3, padding=1), nn.ReLU(), nn.AdaptiveAvgPool2d(1), nn.Flatten()),
+        *(nn.Dropout(0.5), nn.Linear(16, outputs), *last),
+    )
+
+
+def photo(width=96, height=64, seed=0):
+    """Smooth colour with no symmetry."""
+    coarse = np.random.default_rng(seed).integers(0, 256, (4, 5, 3), np.uint8)
+    return Image.fromarray(coarse).resize((width, height), Image.Resampling.BICUBIC)
+
+
+def encoded(image, kind, **options):
+    with contextlib.closing(io.BytesIO()) as buffer:
+        image.save(buffer, kind, **options)
+        return buffer.getvalue()
+
+
+def idx_bytes(array):
+    return struct.pack(f">HBB{array.ndim}I", 0, 8, array.ndim, *array.shape) + array.tobytes()
+
+
+def redrawn(digit, random):
+    """An MNIST digit as people supply one: dark, of any size, off centre, on paper or on nothing."""
+    side = int(random.integers(28, 240))
+    ink = Image.fromarray(digit).resize((side, side), Image.Resampling.BICUBIC)
+    width, height = (side + random.integers(0, 200, 2)).tolist()
+    mask = Image.new("L", (width, height))
+    mask.paste(
+        ink, (int(random.integers(width - side + 1)), int(random.integers(height - side + 1)))
+    )
+    kind = random.integers(4)
+    if kind == 0:
+        canvas = Image.new("RGB", mask.size, ["black", "navy", "white"][random.integers(3)])
+        canvas.putalpha(mask)
+        return encoded(canvas, "PNG", compress_level=1)
+    paper = 255 if kind == 1 else random.integers(140, 230) + random.normal(0, 3, (height, width))
+    grey = paper + (random.integers(0, 70) - paper) * (np.asarray(mask) / 255)
+    image = Image.fromarray(grey.clip(0, 255).astype(np.uint8))
+    return encoded(image, "JPEG") if kind == 3 else encoded(image, "PNG", compress_level=1)

@@ -1,0 +1,173 @@
+import sys
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+
+import edgecnn
+from edgecnn import CheckError, InputError
+from edgecnn.networks.load import load_network
+from edgecnn.networks.weights import read_weights
+from edgecnn.support import zoo
+from edgecnn.training.augment import augment
+from edgecnn.training.recipe import Recipe
+from edgecnn.training.state import StateFile
+from tests.helpers import cli, run, small_cnn
+
+NET = """
+from tests.helpers import RGB as PREPROCESSING, small_cnn
+def net(classes):
+    return small_cnn(classes)
+"""
+
+
+@pytest.fixture(scope="module")
+def data(tmp_path_factory, digits):
+    path = tmp_path_factory.mktemp("data") / "digits.npz"
+    np.savez(path, x=digits[0], y=digits[1])
+    return path
+
+
+def trained(data, out, **options):
+    edgecnn.train("lenet5", data=data, out=out, device="cpu", **{"epochs": 3, **options})
+    return load_network(out, None, {}).card.source.sha256
+
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        *((name, []) for name in zoo.FACTORIES),
+        ("lenet5", ["--option=activation=sigmoid", "--option=pooling=max", "--optimizer=sgd"]),
+        (
+            "lenet5",
+            ["--option=activation=leaky-relu", "--rotation=10", "--zoom=0.1", "--dropout=0.1"],
+        ),
+    ],
+)
+def test_every_zoo_model_from_training_to_validation(name, options, data, colours, tmp_path):
+    large = name.startswith("vgg")
+    settings = (
+        ["--mode=scratch", "--size=32", "--epochs=1", "--lr=1e-5"] if large else ["--epochs=6"]
+    )
+    images, checkpoint = colours if large else data, tmp_path / "net.safetensors"
+    done = cli("train", name, "--data", images, "--out", checkpoint, "--json", *settings, *options)
+    assert done.code == 0, done.err
+    assert large or done.json()["val_accuracy"] > 70
+    assert Image.open(done.json()["picture"]).width > 1000
+    exported = cli("export", checkpoint, "--data", images, "--out", tmp_path, "--max-drop=20")
+    assert exported.code == 0, exported.err
+    checked = cli(
+        "validate",
+        tmp_path / "net.int8.onnx",
+        "--against",
+        checkpoint,
+        "--data",
+        images,
+        "--max-drop=20",
+    )
+    assert checked.code == 0, checked.out
+
+
+@pytest.mark.parametrize("optimizer", ["adam", "sgd"])
+def test_a_resumed_run_equals_an_unbroken_one(data, tmp_path, monkeypatch, optimizer):
+    out, save = tmp_path / "net.safetensors", StateFile.save
+    options = {"optimizer": optimizer, "dropout": 0.2}
+    expected = trained(data, out, **options)
+    assert trained(data, out, seed=1, **options) != expected
+    earlier = out.read_bytes()
+
+    def interrupt(self, progress):
+        save(self, progress)
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(StateFile, "save", interrupt)
+        trained(data, out, **options)
+    assert out.read_bytes() == earlier
+    with pytest.raises(InputError, match=r"other settings \(epochs"):
+        trained(data, out, resume=True, epochs=4, **options)
+    monkeypatch.setattr(
+        StateFile, "save", lambda _, progress: numbers.append(len(progress.history))
+    )
+    numbers = []
+    assert (trained(data, out, resume=True, **options), numbers) == (expected, [2, 3])
+    assert not list(tmp_path.glob("*.resume"))
+
+
+def test_the_test_split_steers_nothing(digits, data, tmp_path):
+    images, labels = digits
+    np.savez(tmp_path / "d.npz", x_train=images, y_train=labels, x_test=~images, y_test=labels)
+    out = tmp_path / "net.safetensors"
+    assert trained(tmp_path / "d.npz", out) == trained(data, out)
+    assert len(read_weights(out).trained_on) == 900
+
+
+def test_nan_stops_with_advice(data, tmp_path):
+    with pytest.raises(CheckError, match="--lr"):
+        trained(data, tmp_path / "net.safetensors", lr=1e9, optimizer="sgd")
+    assert not (tmp_path / "net.safetensors").exists()
+
+
+def test_early_stopping_keeps_the_best_epoch(digits, data, tmp_path):
+    np.savez(tmp_path / "wrong.npz", x=digits[0], y=(digits[1] + 1) % 10)
+    out = tmp_path / "net.safetensors"
+    result = edgecnn.train("mlp", data=data, val=tmp_path / "wrong.npz", out=out, patience=2)
+    assert len(result.history) == result.best_epoch + 2 < result.recipe.epochs
+    logits = torch.from_numpy(load_network(out, None, {}).run(digits[0][..., None]))
+    loss = torch.nn.functional.cross_entropy(
+        logits, torch.tensor(digits[1] + 1).long() % 10, label_smoothing=0.05
+    )
+    assert loss.item() == pytest.approx(result.history[result.best_epoch - 1].val_loss, rel=1e-3)
+
+
+@pytest.mark.parametrize("mode", ["frozen", "fine-tune"])
+def test_transfer_to_new_classes(colours, tmp_path, mode):
+    (tmp_path / "net.py").write_text(NET)
+    torch.save(before := small_cnn(7).state_dict(), tmp_path / "old.pt")
+    model, out = f"{tmp_path}/net.py:net", tmp_path / "new.safetensors"
+    result = edgecnn.train(model, weights=tmp_path / "old.pt", mode=mode, data=colours, out=out)
+    assert result.val_accuracy == 100
+    assert torch.equal(read_weights(out).state["0.weight"], before["0.weight"]) == (
+        mode == "frozen"
+    )
+    file = edgecnn.export(model, weights=out, out=tmp_path).fastest
+    assert edgecnn.Predictor(file).predict(colours / "green/3.png").label == "green"
+
+
+def test_two_processes_learn_what_one_does(data, tmp_path):
+    options = [
+        "train",
+        "mlp",
+        f"--data={data}",
+        "--epochs=2",
+        "--shift=0",
+        "--batch-size=100",
+        "--optimizer=sgd",
+        "--device=cpu",
+    ]
+    assert cli(*options, "--out", tmp_path / "one.safetensors").code == 0
+    launcher = [
+        sys.executable,
+        "-m",
+        "torch.distributed.run",
+        "--nproc-per-node=2",
+        "--master-addr=127.0.0.1",
+        "--master-port=29731",
+    ]
+    output = run(*launcher, "-m", "edgecnn", *options, "--out", tmp_path / "two.safetensors")
+    assert output.count("Kept epoch") == 1
+    one, two = (read_weights(tmp_path / f"{name}.safetensors").state for name in ("one", "two"))
+    torch.testing.assert_close(one, two, atol=1e-3, rtol=0)
+
+
+@pytest.mark.parametrize(
+    "settings", [{"shift": 0.1}, {"rotation": 20}, {"zoom": 0.2}, {"flip": True}]
+)
+def test_augmentation_moves_pixels_and_keeps_their_mass(settings):
+    torch.manual_seed(0)
+    batch = torch.zeros(32, 1, 20, 30)
+    batch[:, :, 6:12, 9:14] = 1
+    moved = augment(batch.clone(), Recipe(**settings))
+    assert 8 < (moved != batch).flatten(1).any(1).sum() < 25
+    assert ((moved.sum((1, 2, 3)) / 30 - 1).abs() < 0.5).all()
