@@ -84,7 +84,7 @@ def idx_bytes(array):
 
 
 def redrawn(digit, random):
-    """An MNIST digit as people supply one: dark, of any size, off centre, on paper or on nothing."""
+    """An MNIST digit as people supply one: dark, any size, off centre, on paper or on nothing."""
     side = int(random.integers(28, 240))
     ink = Image.fromarray(digit).resize((side, side), Image.Resampling.BICUBIC)
     width, height = (side + random.integers(0, 200, 2)).tolist()

@@ -82,7 +82,7 @@ def bench(
         max_size: A limit on the file's size, in bytes.
     """
     check_choice("provider", provider, tuple(PROVIDERS))
-    thread_counts = _counts("threads", threads, MAX_THREADS) or [None]
+    thread_counts: Sequence[int | None] = _counts("threads", threads, MAX_THREADS) or (None,)
     batches = _counts("batch", batch, MAX_BATCH) or [1]
     _counts("shape", shape, 4096)
     if not 0 < seconds <= 3600:

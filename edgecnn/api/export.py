@@ -172,8 +172,8 @@ def _gather(
     fit, judge, test = roles.fit, roles.judge, roles.test
     if data == bundled_data(card) and val is None:
         story = (
-            f"Calibrated on {len(fit):,} bundled MNIST digits, and checked on {len(judge):,} others "
-            "from the validation split that chose the weights' epoch."
+            f"Calibrated on {len(fit):,} bundled MNIST digits, and checked on {len(judge):,} "
+            "others from the validation split that chose the weights' epoch."
         )
     else:
         story = (

@@ -40,7 +40,7 @@ class ReportedFile:
 
 @dataclass(frozen=True)
 class Report:
-    """The first of `files` is the reference: the first given of those with the highest precision."""
+    """`files` starts with the reference: the first given of those with the highest precision."""
 
     page: Path
     files: tuple[ReportedFile, ...]

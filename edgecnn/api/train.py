@@ -137,7 +137,7 @@ def train(
             r: from_pixels(Pixels(s, card.preprocessing), team.device) for r, s in sets.items()
         }
         hashes = sets["train"].hashes()
-        content = zlib.crc32(np.append(hashes, sets["train"].labels).tobytes())
+        content = zlib.crc32(np.append(hashes, examples["train"].labels.numpy()).tobytes())
         run = {**asdict(recipe), "model": stamped(card, begun.module).to_json(), "data": content}
         state = StateFile(out.with_name(out.name + ".resume"), run)
         progress = team.from_leader(lambda: _earlier(state) if resume else Progress())

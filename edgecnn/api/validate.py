@@ -59,7 +59,7 @@ def validate(
     check, failures = predictor.self_check(), []
     if not check.passed:
         failures.append(
-            f"The self-check is off by {check.error:.3g}, and the card allows {check.tolerance:.3g}."
+            f"The self-check is off by {check.error:.3g}; the card allows {check.tolerance:.3g}."
         )
     comparisons: dict[int, Comparison] = {}
     if has_export() or against or weights:
@@ -71,8 +71,8 @@ def validate(
         failures += parity.failures
     else:
         notes = [
-            "PyTorch is not installed, so only the card's self-check ran. Nothing was compared with "
-            "the source" + (", and --data was not used." if data else ".")
+            "PyTorch is not installed, so only the card's self-check ran. Nothing was compared "
+            "with the source" + (", and --data was not used." if data else ".")
         ]
     precision = predictor.card.precision
     return Validation(

@@ -80,7 +80,7 @@ def _show(report: "ExportReport") -> None:
         lines.append(
             "Without labels, the drop (~, in points) is an estimate."
             if first.drop.estimated
-            else f"The source's accuracy is {percent(first.reference_accuracy)}; drops are in points."
+            else f"The source scores {percent(first.reference_accuracy)}; drops are in points."
         )
     if report.fastest:
         lines.append(f"Fastest passing file: {report.fastest}, on {report.machine}.")

@@ -37,7 +37,7 @@ def print_json(value: Any) -> None:
 
 @contextmanager
 def reporting(show: Callable[[Any], None], as_json: bool) -> Iterator[Callable[[Any], None]]:
-    """Show progress, and give the printer for the result. A failed check's report is printed too."""
+    """Show progress, and give the printer for the result. It prints a failed check's too."""
     printer = print_json if as_json else show
     try:
         with show_progress():
@@ -58,7 +58,7 @@ def print_error(message: str) -> None:
 
 
 def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]], left: int = 1) -> None:
-    """Aligned columns that are never cut or wrapped. The first `left` are text, the rest figures."""
+    """Aligned columns that are never cut or wrapped. All but the first `left` are figures."""
     cells = [[printable(str(cell)) for cell in row] for row in (headers, *rows)]
     widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
     for row in cells:

@@ -53,7 +53,8 @@ def validate(
         accuracy = (
             "No labels, so estimated"
             if whole.drop.estimated
-            else f"Accuracy: source {percent(whole.reference_accuracy)}, file {percent(whole.accuracy)}"
+            else f"Accuracy: source {percent(whole.reference_accuracy)}, "
+            f"file {percent(whole.accuracy)}"
         )
         lines[:0] = ["", f"{accuracy}. Drop in points, with its 95% interval: {whole.drop}."]
     verdict = "PASSED" if report.passed else "FAILED"

@@ -63,7 +63,8 @@ class Layer:
                 for pair, idle in ((self.module.stride, 1), (self.module.padding, 0))
             )
             sizes: Any = (weight.shape[1], len(weight), tuple(weight.shape[2:]), stride, padding)
-            part = nn.Conv2d(*sizes, device="meta")
+            with torch.device("meta"):
+                part = nn.Conv2d(*sizes)
         else:
             weight = weight.flatten(1)
             part = nn.Linear(weight.shape[1], len(weight), device="meta")
@@ -111,7 +112,9 @@ def find_layers(module: nn.Module, example: torch.Tensor) -> tuple[list[Layer], 
     calls: list[tuple[str, torch.Size, torch.Size]] = []
     with watching(parts, lambda name, x, y: calls.append((name, x.shape, y.shape))):
         module(example)
-    counts, layers, norms = Counter(name for name, _, _ in calls), [], {}
+    counts = Counter(name for name, _, _ in calls)
+    layers: list[Layer] = []
+    norms: dict[int, list[str]] = {}
     for name, before, after in calls:
         if isinstance(parts[name], nn.BatchNorm2d):
             norms.setdefault(len(layers), []).append(name)

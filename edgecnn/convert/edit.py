@@ -20,7 +20,7 @@ def add_constant(graph: ir.Graph, array: np.ndarray) -> ir.Value:
     while (name := f"constant_{number}") in graph.initializers:
         number += 1
     tensor = ir.tensor(np.asarray(array, order="C"), name=name)
-    value = ir.val(name, tensor.dtype, tensor.shape, const_value=tensor)
+    value = ir.val(name, tensor.dtype, np.shape(array), const_value=tensor)
     graph.register_initializer(value)
     return value
 

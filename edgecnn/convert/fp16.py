@@ -29,7 +29,7 @@ def peaks(model: ir.Model, observed: Mapping[str, Observed]) -> dict[str, float]
 
     def peak(value: ir.Value | None) -> float:
         if value is not None and value.name in observed:
-            return max(map(abs, min_max(observed[value.name])))
+            return max(map(abs, min_max(observed[str(value.name)])))
         array = constant(value)
         if array is None or array.dtype.kind != "f" or not array.size:
             return 0

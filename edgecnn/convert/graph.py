@@ -99,7 +99,8 @@ def _forget_origins(model: ir.Model) -> None:
     graph = model.graph
     nodes = list(graph.all_nodes())
     values = [*graph.inputs, *graph.initializers.values(), *(v for n in nodes for v in n.outputs)]
-    for part in (model, graph, *nodes, *values):
+    parts: list[ir.Model | ir.Graph | ir.Node | ir.Value] = [model, graph, *nodes, *values]
+    for part in parts:
         part.metadata_props.clear()
         part.doc_string = None
     model.ir_version, model.producer_name, model.producer_version = IR_VERSION, "edgecnn", None

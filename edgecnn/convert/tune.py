@@ -26,7 +26,7 @@ _PROBE_BATCHES = 4
 
 @dataclass(frozen=True)
 class Judge:
-    """The images that choose, the source's outputs for them, the budget, and when to stop trying."""
+    """The images that choose, the source's outputs for them, the budget, and when to give up."""
 
     pixels: Pixels
     expected: np.ndarray

@@ -67,5 +67,6 @@ def load_idx(paths: Iterable[Path]) -> Splits:
         images, labels = files.get((role, "images")), files.get((role, "labels"))
         if images is None:
             raise DataError(f"{labels}: there is no images file beside it")
-        splits[role] = from_arrays(str(images), read_idx(images), labels and read_idx(labels))
+        arrays = read_idx(images), read_idx(labels) if labels else None
+        splits[role] = from_arrays(str(images), *arrays)
     return Splits(**splits)

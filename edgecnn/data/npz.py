@@ -21,6 +21,7 @@ def load_npz(path: Path) -> Splits:
     """``x`` and ``y`` or ``images`` and ``labels``, alone or joined to a split: ``x_train``."""
     try:
         with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
+            assert archive.zip
             if sum(info.file_size for info in archive.zip.infolist()) > MAX_ARRAY_BYTES:
                 raise ValueError("its arrays pass the limit of 8 GiB")
             keys = archive.files

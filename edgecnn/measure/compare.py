@@ -82,7 +82,7 @@ def check_budget(max_drop: float) -> None:
 def relative_error(reference: np.ndarray, candidate: np.ndarray) -> float:
     """The root mean square of the error, as a share of the reference's."""
     reference = reference.astype(np.float64)
-    return float(np.linalg.norm(candidate - reference) / max(np.linalg.norm(reference), 1e-30))
+    return float(np.linalg.norm(candidate - reference) / (np.linalg.norm(reference) + 1e-30))
 
 
 @np.errstate(invalid="ignore", over="ignore")

@@ -31,7 +31,7 @@ class Description(TypedDict, total=False):
     std: Sequence[float]
     resize: int
     interpolation: str
-    digit: bool
+    digit: bool | None
     options: dict[str, Any]
 
 

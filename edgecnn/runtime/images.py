@@ -99,7 +99,7 @@ def _within(image: Any, limit: int) -> Any:
 
 def _as_file(source: object, stack: ExitStack) -> IO[bytes]:
     if isinstance(source, str | os.PathLike):
-        return stack.enter_context(Path(source).open("rb"))  # noqa: SIM115
+        return stack.enter_context(Path(source).open("rb"))
     if isinstance(source, io.TextIOBase):
         raise ValueError("it is open as text; open it with mode 'rb'")
     if hasattr(source, "read"):

@@ -79,8 +79,8 @@ class Predictor:
         model = bytes(model) if isinstance(model, bytearray | memoryview) else model
         self.name, self.provider, self._color = model_name(model), provider, color
         self._open(model, threads)
-        told = {"preprocessing": preprocessing, "labels": labels, "output": output}
-        self.card = self._read_card(**told)  # type: ignore[arg-type]
+        told: dict[str, Any] = {"preprocessing": preprocessing, "labels": labels, "output": output}
+        self.card = self._read_card(**told)
         session, rule = self.engine.session, self.card.preprocessing
         self._shape, self._adapt = rule.shape, input_adapter(session, self.card, self.name)
         # ONNX Runtime keeps the memory of the largest batch it has seen.

@@ -1,4 +1,4 @@
-"""The training loop. Every random draw follows from the seed and the epoch, so resuming is exact."""
+"""The training loop. Random draws follow from the seed and the epoch, so resuming is exact."""
 
 from __future__ import annotations
 

@@ -54,7 +54,8 @@ def test_help_imports_nothing_heavy():
 
 def test_bench_on_any_file():
     text = """<ir_version: 8, opset_import: ["" : 18]>
-        g (float[N,H,W] a, int64[N,1,1] b) => (float[N,H,W] y) { c = Cast <to = 1> (b)  y = Add(a, c) }"""
+        g (float[N,H,W] a, int64[N,1,1] b) => (float[N,H,W] y)
+        { c = Cast <to = 1> (b)  y = Add(a, c) }"""
     onnx.save(onnx.parser.parse_model(text), "other.onnx")
     assert "--shape" in refused("bench", "other.onnx")
     done = cli(

@@ -1,4 +1,4 @@
-"""The CUDA path's own logic, with the CPU standing in for the device. tests/gpu runs the real one."""
+"""The CUDA path's own logic, with the CPU standing in for the device. tests/gpu uses a real one."""
 
 from concurrent.futures import ThreadPoolExecutor
 

@@ -1,8 +1,8 @@
 """An all-zero fourth input channel, for int8 only.
 
 ONNX Runtime's fast integer convolution reads channels in fours. Given RGB it first copies out every
-patch, which costs more than the arithmetic. Multiplying each pixel by a 3 x 4 identity matrix is its
-quickest way to add a channel; Pad on the last axis is slower than the copy that it would save.
+patch, which costs more than the arithmetic. Multiplying each pixel by a 3 x 4 identity matrix is
+its quickest way to add a channel; Pad on the last axis is slower than the copy that it would save.
 """
 
 import numpy as np

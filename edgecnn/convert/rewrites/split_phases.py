@@ -42,5 +42,6 @@ def _fits(conv: ir.Node, pool: ir.Node, weights: np.ndarray) -> bool:
         and min(weights.shape[2:]) >= _SMALLEST_KERNEL
         and ints(conv, "strides", 1) == ints(conv, "dilations", 1) == {1}
         and ints(pool, "kernel_shape", 0) == ints(pool, "strides", 1) == {2}
-        and not (pads(conv) or pads(pool) or pool.attributes.get_int("ceil_mode", 0))
+        and pool.attributes.get_int("ceil_mode", 0) == 0
+        and not (pads(conv) or pads(pool))
     )
