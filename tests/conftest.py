@@ -1,5 +1,6 @@
 import os
 import socket
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -8,6 +9,7 @@ from PIL import Image
 
 import edgecnn
 from edgecnn.support import zoo
+from tests.helpers import AWKWARD_LABELS, RGB, program, provided, redrawn, small_cnn
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
@@ -60,8 +62,55 @@ def colours(tmp_path_factory):
 @pytest.fixture(scope="session")
 def colour_model(tmp_path_factory):
     """An RGB model with a centre crop, whose labels are awkward text."""
-    from tests.helpers import AWKWARD_LABELS, RGB, small_cnn
-
     out = tmp_path_factory.mktemp("colour")
     described = {**RGB, "resize": 40, "labels": AWKWARD_LABELS}
     return edgecnn.export(small_cnn(), out=out, name="colour", **described).fastest
+
+
+@pytest.fixture(scope="session")
+def resnet(tmp_path_factory):
+    """ResNet-18 with its published weights, as int8."""
+    data, out = provided("DATA") / "imagenet" / "unlabelled", tmp_path_factory.mktemp("resnet")
+    options = {"precision": "int8", "calibration_images": 32, "max_drop": 3, "name": "resnet"}
+    return edgecnn.export("timm:resnet18.a1_in1k", data=data, out=out, **options).fastest
+
+
+@pytest.fixture(scope="session", params=["digits", "photos"])
+def real(request, tmp_path_factory, digits):
+    """An int8 model file, 200 image files for it, and the Python predictor's answers."""
+    if request.param == "photos":
+        model = request.getfixturevalue("resnet")
+        images = sorted((provided("DATA") / "flowers" / "val").rglob("*.jpg"))[::3][:100]
+        images += sorted((provided("DATA") / "imagenet" / "val").glob("*/*"))[::6][:100]
+    else:
+        model, folder = (
+            request.getfixturevalue("exported")["int8"],
+            tmp_path_factory.mktemp("drawn"),
+        )
+        images, random = [folder / f"{i}.png" for i in range(200)], np.random.default_rng(1)
+        for path, digit in zip(images, digits[0], strict=False):
+            path.write_bytes(redrawn(digit, random))
+    answers = np.array([result.index for result in edgecnn.Predictor(model).predict_batch(images)])
+    assert len(images) == 200 and len(set(answers)) >= 10
+    return SimpleNamespace(model=model, images=images, answers=answers)
+
+
+@pytest.fixture
+def page():
+    """A page in headless Chromium, with a stand-in camera. An error in a script fails the test."""
+    from playwright.sync_api import sync_playwright
+
+    flags = "disable-gpu disable-quic no-first-run disable-background-networking disable-sync"
+    flags += (
+        " disable-component-update use-fake-device-for-media-stream use-fake-ui-for-media-stream"
+    )
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(
+            executable_path=program("chromium"), args=[f"--{flag}" for flag in flags.split()]
+        )
+        page, errors = browser.new_page(), []
+        page.requested = []
+        page.on("pageerror", lambda error: errors.append(error))
+        page.on("request", lambda request: page.requested.append(request.url))
+        yield page
+    assert not errors

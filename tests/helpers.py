@@ -1,6 +1,8 @@
 import contextlib
 import io
 import json
+import os
+import shutil
 import struct
 import subprocess
 import sys
@@ -10,6 +12,7 @@ from types import SimpleNamespace
 from unittest import mock
 
 import numpy as np
+import pytest
 from PIL import Image
 
 from edgecnn.cli import main
@@ -53,6 +56,28 @@ def run(*command, code=0, **options):
 
 def python(script, *arguments, **options):
     return run(sys.executable, "-c", script, *arguments, **options)
+
+
+def provided(name):
+    """The path in EDGECNN_TEST_<name>. docs/development.md says what each one holds."""
+    path = os.environ.get(f"EDGECNN_TEST_{name}")
+    return Path(path).resolve() if path else pytest.skip(f"EDGECNN_TEST_{name} is not set")
+
+
+def program(name):
+    return shutil.which(name) or pytest.skip(f"{name} is not installed")
+
+
+def environment(folder, *requirements, interpreter=sys.executable):
+    """A new virtual environment's folder of programs."""
+    run(interpreter, "-m", "venv", folder)
+    if requirements:
+        run(folder / "bin" / "pip", "install", "--quiet", *requirements)
+    return folder / "bin"
+
+
+def json_lines(text):
+    return [json.loads(line) for line in text.splitlines() if line.startswith("{")]
 
 
 def small_cnn(outputs=3, *last):

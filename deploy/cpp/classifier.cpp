@@ -22,7 +22,8 @@ Image probe_image() {
   for (int y = 0; y < image.height; ++y)
     for (int x = 0; x < image.width; ++x) {
       const int distance = (x - 130) * (x - 130) + 2 * (y - 100) * (y - 100);
-      const bool ink = std::abs(distance - 6400) < 2400 || (std::abs(4 * x - 920 + y) < 60 && y > 40);
+      const bool ink =
+          std::abs(distance - 6400) < 2400 || (std::abs(4 * x - 920 + y) < 60 && y > 40);
       for (int c = 0; c < 3; ++c)
         image.at(x, y, c) = uint8_t((x * (c + 1) + y * (3 - c)) / 4 % 96 + ink * (159 - 40 * c));
     }
@@ -46,7 +47,8 @@ Classifier::Classifier(const std::string &model_path, int threads) {
   options.SetIntraOpNumThreads(threads).AddConfigEntry("session.force_spinning_stop", "1");
   session_ = Ort::Session(environment(), model_path.c_str(), options);
   Ort::AllocatorWithDefaultOptions allocator;
-  const auto text = session_.GetModelMetadata().LookupCustomMetadataMapAllocated("edgecnn", allocator);
+  const auto text =
+      session_.GetModelMetadata().LookupCustomMetadataMapAllocated("edgecnn", allocator);
   if (!text) throw std::runtime_error("it has no model card");
   card_ = nlohmann::json::parse(text.get());
   if (card_.at("version") != 1 || card_.at("input") != "uint8-nhwc")
@@ -63,8 +65,8 @@ Image Classifier::preprocess(const Image &source) const {
   Box box{0, 0, double(image.width), double(image.height)};
   if (!rule.at("shorter_side").is_null()) {
     const auto span = [&](int side, int crop) {
-      const auto scaled = rule.at("shorter_side").get<long long>() * side /
-                          std::min(image.width, image.height);
+      const auto scaled =
+          rule.at("shorter_side").get<long long>() * side / std::min(image.width, image.height);
       const double start = std::nearbyint((scaled - crop) / 2.0); // halves go to even
       return std::pair{start * side / scaled, (start + crop) * side / scaled};
     };
@@ -78,7 +80,8 @@ std::vector<float> Classifier::run(const Image &source) {
   Image image = preprocess(source);
   const int64_t shape[] = {1, image.height, image.width, image.channels};
   const auto memory = Ort::MemoryInfo::CreateCpu(OrtArenaAllocator, OrtMemTypeDefault);
-  const auto input = Ort::Value::CreateTensor(memory, image.pixels.data(), image.pixels.size(), shape, 4);
+  const auto input =
+      Ort::Value::CreateTensor(memory, image.pixels.data(), image.pixels.size(), shape, 4);
   const char *input_name = "image", *output_name = "logits";
   const auto outputs = session_.Run(Ort::RunOptions(), &input_name, &input, 1, &output_name, 1);
   const float *data = outputs[0].GetTensorData<float>();

@@ -48,9 +48,11 @@ Image with_channels(const Image &image, int channels) {
   Image out(image.width, image.height, channels);
   const auto &in = image.pixels;
   for (size_t i = 0; i < out.pixels.size(); ++i)
-    out.pixels[i] = channels == 3 ? in[i / 3]
-                                  : uint8_t((19595 * in[3 * i] + 38470 * in[3 * i + 1] +
-                                             7471 * in[3 * i + 2] + 32768) >> 16);
+    out.pixels[i] =
+        channels == 3
+            ? in[i / 3]
+            : uint8_t((19595 * in[3 * i] + 38470 * in[3 * i + 1] + 7471 * in[3 * i + 2] + 32768) >>
+                      16);
   return out;
 }
 

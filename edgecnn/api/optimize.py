@@ -38,7 +38,7 @@ from ..support.progress import say
 from ..training.team import join_team
 
 # Shares of the time allowed.
-_JUDGING, _STUDYING = 0.06, 0.12
+_JUDGING, _STUDYING, _SIZING = 0.04, 0.1, 0.01
 _MOST_FIT, _MOST_JUDGED, _FEWEST_JUDGED = 100_000, 10_000, 32
 
 
@@ -153,8 +153,11 @@ def optimize(
                 shapes, cores = typical_shapes(compressor.layers), trials.threads
                 costs = CostModel(shapes, trials.precisions[0], provider, cores)
                 spectra = compressor.study(_STUDYING * time)
-                planner = Planner(compressor.layers, compressor.links, spectra, costs)
-                Search(compressor, planner, trials, journal, goal, deadline, overhead).run()
+                planners = [
+                    Planner(compressor.layers, compressor.links, spectra, costs, scale, error)
+                    for scale, error in compressor.scales(_SIZING * time).items()
+                ]
+                Search(compressor, planners, trials, journal, goal, deadline, overhead).run()
 
     ranked = goal.ranked(journal.candidates)
     best = ranked[0] if ranked else None

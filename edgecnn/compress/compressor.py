@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from functools import cached_property
 from time import monotonic
 
 import numpy as np
 import torch
-from torch import nn
 
 from ..data.pixels import Pixels
 from ..networks.edits import chain, describe
@@ -18,37 +18,30 @@ from ..networks.network import Network
 from ..support.progress import track
 from ..training.examples import image_inputs
 from ..training.start import use_fastest_layout
-from .distill import Lesson, distill
+from .distill import Lessons, Student, distill
 from .factorize import Whitened
 from .layers import Layer, find_layers, narrow_norm, with_replacements
 from .plan import Plan, Spectra
 from .prune import narrow, rank_channels
-from .refit import refit
+from .resolution import scale_errors, scaled
 from .statistics import gather
+from .teacher import Teacher
 
 _ROWS = 40_000  # sampled places for each convolution, over all images
-_MOST_BATCHES = 128
-
-
-@dataclass(frozen=True)
-class Student:
-    """`kept` holds, for each of the original's layers, the outputs that remain."""
-
-    module: nn.Module
-    kept: dict[str, torch.Tensor]
-    edited: tuple[str, ...]
+_MOST_BATCHES = 400
 
 
 class Compressor:
     """Works on its own copy of the network. Call `study` before anything that follows it here."""
 
     def __init__(self, network: Network, kind: str, pixels: Pixels, device: torch.device) -> None:
-        self._network, self._kind, self._pixels, self._device = network, kind, pixels, device
+        self._network, self._pixels = network, pixels
         self._inputs = image_inputs(pixels, torch.device("cpu"))
-        self._teacher = copy.deepcopy(network.module).eval().requires_grad_(False)
+        self._original = copy.deepcopy(network.module).eval().requires_grad_(False)
         example = self._inputs(np.arange(1))
-        use_fastest_layout(self._teacher, example)
-        self.layers, self.links = find_layers(self._teacher, example)
+        use_fastest_layout(self._original, example)
+        self.layers, self.links = find_layers(self._original, example)
+        self._teacher = Teacher(self._original, kind, device, example)
 
     def study(self, seconds: float) -> dict[str, Spectra]:
         """Gather statistics for about `seconds`, and predict the error of every cut."""
@@ -61,18 +54,29 @@ class Compressor:
                     return
                 yield self._inputs(order[start : start + size])
 
-        positions = max(4, min(200, 2 * _ROWS // len(order)))
-        self._stats, self._records = gather(
-            self._teacher, self.layers, batches(), positions, self._as_logits
-        )
+        positions = max(4, min(200, 2 * _ROWS // min(len(order), 128 * size)))
+        self._stats = gather(self._teacher, self.layers, batches(), positions)
+        self._harm: dict[str, torch.Tensor] = {}
         self._orders: dict[str, torch.Tensor] = {}
         self._whitened: dict[str, tuple[object, Whitened]] = {}
         return {layer.name: self._spectra(layer) for layer in track(self.layers, "Ranking")}
 
+    def scales(self, seconds: float) -> dict[float, float]:
+        """The error that each smaller input causes, on as many images as take about `seconds`."""
+        size, start = self._pixels.rule.batch, monotonic()
+        order = np.random.default_rng(1).permutation(len(self._pixels))
+        with torch.no_grad():
+            self._teacher(self._inputs(order[:size]))
+        count = min(max(int(seconds / 3 / (monotonic() - start)), 4), 32)
+        starts = range(0, min(count * size, len(order)), size)
+        return scale_errors(self._teacher, [self._inputs(order[i : i + size]) for i in starts])
+
     def _spectra(self, layer: Layer) -> Spectra:
         whitened, pruned = self._narrowed(layer, layer.channels, layer.outputs), None
+        harm = whitened.harm()
+        self._harm[layer.name] = harm.diagonal().clone()
         if any(link.consumer is layer for link in self.links):
-            self._orders[layer.name], errors = rank_channels(layer, whitened.stats, whitened.harm())
+            self._orders[layer.name], errors = rank_channels(layer, whitened.stats, harm)
             pruned = errors.numpy()
         spatial = whitened.spatial_errors().numpy() if min(layer.kernel) > 1 else None
         return Spectra(whitened.channel_errors().numpy(), spatial, pruned)
@@ -99,9 +103,10 @@ class Compressor:
     @torch.no_grad()
     def cut(self, plan: Plan) -> Student:
         """Prune and factorize as planned."""
-        replacements, kept = {}, {}
+        replacements, kept, reads = {}, {}, {}
         for layer in self.layers:
             choice = plan.choices[layer.name]
+            reads[layer.name] = self._inputs_kept(layer, choice.inputs)
             outputs = kept[layer.name] = self._outputs_kept(layer, choice.outputs)
             if (
                 choice.spatial
@@ -116,41 +121,31 @@ class Compressor:
         for link in self.links:
             if len(outputs := kept[link.producer.name]) < link.producer.outputs:
                 for name in link.norms:
-                    replacements[name] = narrow_norm(self._teacher.get_submodule(name), outputs)
-        module = with_replacements(self._teacher, replacements).eval()
+                    replacements[name] = narrow_norm(self._original.get_submodule(name), outputs)
+        module = with_replacements(self._original, replacements).eval()
         use_fastest_layout(module, self._inputs(np.arange(1)))
-        return Student(module, kept, tuple(replacements))
+        return Student(module, reads, tuple(replacements), plan.scale)
 
-    def refit(self, student: Student) -> None:
-        refit(student.module, student.kept, self._records)
+    @cached_property
+    def _lessons(self) -> Lessons:
+        later = self.layers[1:]
+        hinted = [x for x in later if x.is_conv][-1:] + [x for x in later if not x.is_conv]
+        return Lessons(self._teacher, self._pixels, {x.name: self._harm[x.name] for x in hinted})
 
     def distill(self, student: Student, seconds: float) -> int:
-        hints = {}
-        if convolutions := [layer.name for layer in self.layers if layer.is_conv]:
-            hints[convolutions[-1]] = HINT * self._stats[convolutions[-1]].gradients.diagonal()
-        lesson = Lesson(self._teacher, self._pixels, self._as_logits, hints, self._device)
-        return distill(student.module, student.kept, lesson, seconds)
+        return distill(student, self._lessons, seconds)
 
     def as_network(self, student: Student) -> Network:
         """The student, with a card that says how to rebuild it."""
         card, origin = self._network.card, self._network.card.source
         edits = {name: describe(student.module.get_submodule(name)) for name in student.edited}
-        source = replace(origin, edits={**origin.edits, **edits}, original=origin.sha256)
-        trained_on = np.append(self._network.trained_on, self._pixels.dataset.hashes())
-        return Network(
-            student.module, stamped(replace(card, source=source), student.module), trained_on
+        rule = card.preprocessing
+        source = replace(
+            origin,
+            edits={**origin.edits, **edits},
+            original=origin.sha256,
+            original_sides=(rule.height, rule.width, rule.shorter_side or 0),
         )
-
-    def _as_logits(self, outputs: torch.Tensor) -> torch.Tensor:
-        outputs = outputs.reshape(len(outputs), -1)
-        if self._kind == "probabilities":
-            return (outputs + 1e-20).log()
-        if outputs.shape[1] == 1:
-            score = outputs.logit(1e-6) if self._kind == "sigmoid" else outputs
-            return nn.functional.pad(score, (1, 0))
-        return outputs
-
-
-import os
-
-HINT = float(os.environ.get("HINT", 0.1))
+        card = replace(card, source=source, preprocessing=scaled(rule, student.scale))
+        trained_on = np.append(self._network.trained_on, self._pixels.dataset.hashes())
+        return Network(student.module, stamped(card, student.module), trained_on)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from math import ceil
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -30,6 +31,10 @@ class Shape(NamedTuple):
     @property
     def weights(self) -> Any:
         return self.inputs * self.outputs * self.kernel[0] * self.kernel[1]
+
+    def scaled(self, scale: float) -> Shape:
+        height, width = (ceil(side * scale - 1e-6) for side in self.size)
+        return self._replace(size=(height, width))
 
     def work(self) -> np.ndarray:
         """Arithmetic, patches read, outputs written, weights read, and the call itself."""

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+import random
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from time import monotonic
 
@@ -17,77 +19,107 @@ from ..training.augment import augment
 from ..training.examples import image_inputs
 from ..training.recipe import Recipe
 from .layers import watching
+from .steps import Steps
+from .teacher import Teacher, as_logits, shrink
 
-_TEMPERATURE = 2.0
-_MOVES = Recipe(shift=0.04)
+_TEMPERATURE, _HINT_WEIGHT = 2.0, 10.0
+_PHOTO_MOVES, _OTHER_MOVES = Recipe(shift=0.1, zoom=0.3, flip=True), Recipe(shift=0.04)
+_POOL_BYTES, _FEWEST_POOLED, _USES = 1 << 30, 32, 4
 _TICKS = 50
 
 
 @dataclass(frozen=True)
-class Lesson:
-    """`hints` names layers whose outputs are matched too, with the weight of each channel."""
+class Student:
+    """`kept` holds the input channels that each layer still reads; `scale` shrinks the image."""
 
-    teacher: nn.Module
-    pixels: Pixels
-    as_logits: Callable[[torch.Tensor], torch.Tensor]
-    hints: Mapping[str, torch.Tensor]
-    device: torch.device
+    module: nn.Module
+    kept: dict[str, torch.Tensor]
+    edited: tuple[str, ...]
+    scale: float
 
 
-def distill(
-    student: nn.Module, kept: Mapping[str, torch.Tensor], lesson: Lesson, seconds: float
-) -> int:
+class Lessons:
+    """Augmented images with the teacher's response, which costs as much as the student's step.
+
+    Each is therefore used several times, drawn from a pool that all students share. `hints` names
+    the layers whose inputs are matched as well as the answers, with a weight for each channel.
+    """
+
+    def __init__(self, teacher: Teacher, pixels: Pixels, hints: Mapping[str, torch.Tensor]) -> None:
+        self.teacher, self.hints = teacher, hints
+        self._inputs, self._random = image_inputs(pixels, teacher.device), random.Random(0)
+        self._moves = _PHOTO_MOVES if pixels.rule.channels == 3 else _OTHER_MOVES
+        self._parts = 16 if teacher.device.type == "cuda" else 2
+        self._order = _batches(len(pixels), min(64, pixels.rule.batch))
+        self._pool: list[list[torch.Tensor]] = []
+        self._drawn = 0
+
+    def draw(self) -> list[torch.Tensor]:
+        """A batch of images, the teacher's logits, and its input to each hinted layer."""
+        parts = []
+        for _ in range(self._parts):
+            fresh = self._drawn % _USES == 0 or len(self._pool) < _FEWEST_POOLED
+            parts.append(self._teach() if fresh else self._random.choice(self._pool))
+            self._drawn += 1
+        return [torch.cat(column) for column in zip(*parts, strict=True)]
+
+    @torch.no_grad()
+    def _teach(self) -> list[torch.Tensor]:
+        images = augment(self._inputs(next(self._order)), self._moves)
+        seen: dict[str, torch.Tensor] = {}
+        with _keeping_inputs(self.teacher.module, self.hints, seen):
+            logits = self.teacher(images)
+        lesson = [images.to(self.teacher.dtype), logits, *(seen[name] for name in self.hints)]
+        if len(self._pool) * sum(part.nbytes for part in lesson) > _POOL_BYTES:
+            self._pool.pop(0)
+        self._pool.append(lesson)
+        return lesson
+
+
+def distill(student: Student, lessons: Lessons, seconds: float) -> int:
     """Train in place, and return the number of steps. Normalization statistics stay fixed."""
-    device, inputs = lesson.device, image_inputs(lesson.pixels, lesson.device)
-    teacher = lesson.teacher.to(device)
-    parameters = list(student.to(device).requires_grad_().parameters())
-    # Factors differ in scale by orders of magnitude, so each steps in proportion to its own size.
-    sizes = [p.detach().square().mean().sqrt().item() for p in parameters]
-    optimizer = torch.optim.Adam([{"params": [p]} for p in parameters], 0, (0.9, 0.99), fused=True)
-    batch = min(128, lesson.pixels.rule.batch * (8 if device.type == "cuda" else 1))
-    batches, start, steps = _batches(len(lesson.pixels), batch), monotonic(), 0
+    teacher = lessons.teacher
+    steps = Steps(student.module.to(teacher.device).requires_grad_(), teacher.dtype)
+    start, count = monotonic(), 0
     for tick in track(range(1, _TICKS + 1), "Distilling"):
         while (done := (monotonic() - start) / seconds) < tick / _TICKS:
-            # A long run can afford to stray further from the least-squares start.
-            expected = steps / max(done, 1e-9)
-            peak = float(np.clip(4e-6 * expected, 1e-3, 3e-2))
-            for group, size in zip(optimizer.param_groups, sizes, strict=True):
-                group["lr"] = peak * size * min(done / 0.1, (1 - done) / 0.9)
-            images = augment(inputs(next(batches)), _MOVES)
-            optimizer.zero_grad()
-            _loss(student, teacher, images, kept, lesson).backward()
-            optimizer.step()
-            steps += 1
-    teacher.cpu()
-    student.cpu().requires_grad_(False).zero_grad()
-    return steps
+            _loss(student, lessons).backward()
+            # A long run can afford to stray further from where it started.
+            peak = min(1e-3 * ((count + 1) / (done + 1e-2)) ** 0.2, 1e-2)
+            steps.take(peak * min(done / 0.05, (1 - done) / 0.95))
+            count += 1
+    student.module.cpu().requires_grad_(False)
+    return count
 
 
 def _batches(count: int, size: int) -> Iterator[np.ndarray]:
-    random = np.random.default_rng(int(torch.randint(2**31, ())))
+    shuffler = np.random.default_rng(0)
     while True:
-        yield from np.array_split(random.permutation(count), max(1, count // size))
+        order = np.resize(shuffler.permutation(count), -(-count // size) * size)
+        yield from order.reshape(-1, size)
 
 
-def _loss(
-    student: nn.Module,
-    teacher: nn.Module,
-    images: torch.Tensor,
-    kept: Mapping[str, torch.Tensor],
-    lesson: Lesson,
-) -> torch.Tensor:
-    def run(module: nn.Module) -> tuple[torch.Tensor, dict[str, torch.Tensor]]:
-        seen: dict[str, torch.Tensor] = {}
-        hinted = {name: module.get_submodule(name) for name in lesson.hints}
-        with watching(hinted, lambda name, _, output: seen.update({name: output.clone()})):
-            return (lesson.as_logits(module(images)) / _TEMPERATURE).log_softmax(1), seen
+def _keeping_inputs(
+    module: nn.Module, names: Iterable[str], seen: dict[str, torch.Tensor]
+) -> AbstractContextManager[None]:
+    parts = {name: module.get_submodule(name) for name in names}
+    return watching(parts, lambda name, inputs, _: seen.update({name: inputs.clone()}))
 
-    with torch.no_grad():
-        answers, targets = run(teacher)
-    guesses, maps = run(student)
+
+def _loss(student: Student, lessons: Lessons) -> torch.Tensor:
+    teacher, (images, answers, *targets) = lessons.teacher, lessons.draw()
+    seen: dict[str, torch.Tensor] = {}
+    mixed = torch.autocast(teacher.device.type, torch.bfloat16, teacher.dtype == torch.bfloat16)
+    images = shrink(images.float(), student.scale)
+    with mixed, _keeping_inputs(student.module, lessons.hints, seen):
+        guesses = as_logits(student.module(images), teacher.kind)
+    guesses, answers = ((logits / _TEMPERATURE).log_softmax(1) for logits in (guesses, answers))
     loss = functional.kl_div(guesses, answers, reduction="batchmean", log_target=True)
-    for name, weights in lesson.hints.items():
-        target = targets[name][:, kept[name]]
-        errors = (maps[name] - target).square().sum((2, 3)).mean(0)
-        loss = loss + errors @ weights[kept[name]].to(errors.device) / _TEMPERATURE**2
+    for (name, weights), target in zip(lessons.hints.items(), targets, strict=True):
+        kept, found, target = student.kept[name], seen[name].float(), target.float()
+        if found.shape[2:] != target.shape[2:]:
+            target = functional.interpolate(target, found.shape[2:], mode="bilinear")
+        target = target.reshape(len(images), len(weights), -1)[:, kept]
+        errors = (found.reshape(target.shape) - target).square().mean((0, 2))
+        loss = loss + _HINT_WEIGHT * errors @ weights[kept].to(errors.device) / _TEMPERATURE**2
     return loss

@@ -24,8 +24,8 @@ class Goal:
         if self.max_drop is None or candidate.name.startswith("plain"):
             return drop.points <= (math.inf if self.max_drop is None else self.max_drop)
         # On few labelled images a lucky zero is likely, and the estimate is the steadier guide.
-        drops = [drop, candidate.estimate] if self.is_unclear(candidate) else [drop]
-        return all(one.cautious <= self.max_drop for one in drops)
+        guide = candidate.estimate if self.is_unclear(candidate) else drop
+        return max(drop.points, guide.cautious) <= self.max_drop
 
     def is_unclear(self, candidate: Candidate) -> bool:
         """Whether there were too few images to tell a drop of the budget's size from none."""

@@ -1,7 +1,7 @@
 """Widths and ranks for every layer: the least predicted error for a predicted time and size.
 
-Errors are taken to add up. Each layer and each link then minimizes ``error + price * time``, and the
-price is found by bisection. A limit on size adds a second price.
+Errors are taken to add up. Each layer and each link then minimizes ``error + price * time``, and
+the price is found by bisection. A limit on size adds a second price.
 """
 
 from __future__ import annotations
@@ -14,6 +14,9 @@ import numpy as np
 
 from .costs import CostModel, Shape
 from .layers import Layer, Link
+
+# Many cuts together do about this much more harm than their predictions add up to.
+_COMPOUNDING = 5
 
 
 @dataclass(frozen=True)
@@ -40,6 +43,8 @@ class Plan:
     choices: dict[str, Choice]
     milliseconds: float
     weights: float
+    error: float = 0.0
+    scale: float = 1.0
 
 
 def levels(count: int, most: int) -> np.ndarray:
@@ -84,7 +89,11 @@ class Planner:
         links: list[Link],
         spectra: Mapping[str, Spectra],
         costs: CostModel,
+        scale: float = 1.0,
+        scale_error: float = 0.0,
     ) -> None:
+        """`scale` shrinks the side of the input image, which by itself causes `scale_error`."""
+        self.scale, self._scale_error = scale, scale_error
         self._layers, self._links, self._spectra, self._costs = layers, links, spectra, costs
         self._menu = cache(self._make_menu)
         self.original = self._at_prices(0, 0)
@@ -112,6 +121,7 @@ class Planner:
             totals = menu[:, :3] @ prices
             return totals.min(), menu[totals.argmin()]
 
+        pruning = {}
         for link in [*self._links, *reversed(self._links)]:
             first, second = link.producer, link.consumer
             errors = self._spectra[second.name].pruned
@@ -123,12 +133,14 @@ class Planner:
                 for width in [first.outputs, *levels(first.outputs, 12).tolist()]
             }
             widths[first][1] = widths[second][0] = min(totals, key=totals.__getitem__)
+            pruning[link] = errors[widths[first][1]]
         rows = {layer: best(layer, *widths[layer])[1] for layer in self._layers}
         choices = {
             layer.name: Choice(*widths[layer], *map(int, row[3:])) for layer, row in rows.items()
         }
-        _, milliseconds, weights, _, _ = sum(rows.values(), np.zeros(5))
-        return Plan(choices, float(milliseconds), float(weights))
+        error, milliseconds, weights, _, _ = sum(rows.values(), np.zeros(5))
+        error = _COMPOUNDING * (error + sum(pruning.values())) + self._scale_error
+        return Plan(choices, float(milliseconds), float(weights), float(error), self.scale)
 
     def _make_menu(self, layer: Layer, inputs: int, outputs: int) -> np.ndarray:
         """A row for each way to cut the layer: error, time, weights, spatial and channel rank."""
@@ -138,7 +150,7 @@ class Planner:
             error = 0 if channel is None else spectra.channel[channel]
             if spatial is not None and spectra.spatial is not None:
                 error = error + spectra.spatial[spatial]
-            time = sum(self._costs.milliseconds(shape) for shape in factors)
+            time = sum(self._costs.milliseconds(shape.scaled(self.scale)) for shape in factors)
             ranks = [0 if rank is None else rank for rank in (spatial, channel)]
             columns = np.broadcast_arrays(error, time, sum(s.weights for s in factors), *ranks)
             rows.append(np.stack(columns, -1).reshape(-1, 5))

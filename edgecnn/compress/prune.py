@@ -22,20 +22,17 @@ def rank_channels(
     the channel that explains most of what is left, as in a pivoted Cholesky factorization.
     """
     count = layer.channels
-    if not layer.is_conv and layer.kernel[1] == 1:  # too few samples to trust any correlation
-        gains, order = (harm.diagonal() * stats.rows.diagonal()).sort(descending=True)
-    else:
-        left = _channel_covariance(layer, stats).double()
-        weighted = harm.double() @ left
-        order, gains = torch.zeros(count, dtype=torch.long), torch.zeros(count, dtype=left.dtype)
-        for step in range(count):
-            gain = (left * weighted).sum(0) / left.diagonal().clamp(min=1e-30)
-            gain[order[:step]] = -torch.inf
-            order[step] = best = gain.argmax()
-            gains[step] = gain[best].clamp(min=0)
-            row = left[best] / left[best, best].clamp(min=1e-30)
-            weighted.addr_(weighted[:, best].clone(), row, alpha=-1)
-            left.addr_(left[:, best].clone(), row, alpha=-1)
+    left = _channel_covariance(layer, stats).double()
+    weighted = harm.double() @ left
+    order, gains = torch.zeros(count, dtype=torch.long), torch.zeros(count, dtype=left.dtype)
+    for step in range(count):
+        gain = (left * weighted).sum(0) / left.diagonal().clamp(min=1e-30)
+        gain[order[:step]] = -torch.inf
+        order[step] = best = gain.argmax()
+        gains[step] = gain[best].clamp(min=0)
+        row = left[best] / left[best, best].clamp(min=1e-30)
+        weighted.addr_(weighted[:, best].clone(), row, alpha=-1)
+        left.addr_(left[:, best].clone(), row, alpha=-1)
     return order, torch.cat([gains.flip(0).cumsum(0).flip(0), gains.new_zeros(1)]).float()
 
 

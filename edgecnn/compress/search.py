@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 from time import monotonic
 
 from ..networks.weights import save_checkpoint
 from ..runtime.errors import CheckError
 from ..support.progress import say
-from .compressor import Compressor, Student
+from ..support.units import size
+from .compressor import Compressor
+from .distill import Student
 from .goal import Goal
 from .journal import Journal
 from .plan import Plan, Planner
@@ -24,25 +27,24 @@ class Search:
     def __init__(
         self,
         compressor: Compressor,
-        planner: Planner,
+        planners: Sequence[Planner],
         trials: Trials,
         journal: Journal,
         goal: Goal,
         deadline: float,
         overhead: float,
     ) -> None:
-        """`overhead` is a first guess at the seconds that a try takes apart from distilling."""
-        self._compressor, self._planner, self._trials = compressor, planner, trials
-        self._journal, self._goal, self._deadline, self._overhead = (
-            journal,
-            goal,
-            deadline,
-            overhead,
-        )
+        """`planners` has one for each input size, from the original's down.
+
+        `overhead` is a first guess at the seconds that a try takes apart from distilling.
+        """
+        self._compressor, self._planners, self._trials = compressor, planners, trials
+        self._journal, self._goal = journal, goal
+        self._deadline, self._overhead = deadline, overhead
         # The bytes that are not weights: the card, the scales, the graph. Learnt from each file.
         self._per_weight = _BYTES[trials.precisions[0]]
         self._other_bytes = 0.0
-        self._learn_size(planner.original, trials.plain[0])
+        self._learn_size(planners[0].original, trials.plain[0])
 
     def run(self) -> None:
         needed = self._trials.baseline_ms / (self._goal.max_latency_ms or math.inf)
@@ -68,7 +70,6 @@ class Search:
             seconds = self._spare(long_tries) / long_tries if long_tries else 0.03 * total
             start, plan = monotonic(), self._plan(aim)
             student = self._compressor.cut(plan)
-            self._compressor.refit(student)
             found = self._finish(student, plan, aim, seconds)
             self._overhead = monotonic() - start - max(seconds, 0)
             if any(map(self._goal.is_accurate, found)):
@@ -88,10 +89,10 @@ class Search:
             start, plan = monotonic(), self._plan(aim)
             student = self._compressor.cut(plan)
             name, _ = next(self._trials.write(self._compressor.as_network(student), "trial"))
-            measured, size = self._trials.speedup(name), self._trials.path(name).stat().st_size
-            say(f"A plan aimed at {aim:.2f}x measures {measured:.2f}x and {size / 1e6:.2f} MB")
-            self._other_bytes = size - plan.weights * self._per_weight
-            fits = size <= (self._goal.max_bytes or math.inf)
+            measured, used = self._trials.speedup(name), self._trials.path(name).stat().st_size
+            say(f"A plan aimed at {aim:.2f}x measures {measured:.2f}x and {size(used)}")
+            self._other_bytes = used - plan.weights * self._per_weight
+            fits = used <= (self._goal.max_bytes or math.inf)
             tried.append((measured if fits else 0, aim, plan, student))
             self._overhead = max(self._overhead, monotonic() - start)
             if fits and least <= measured <= most:
@@ -105,21 +106,24 @@ class Search:
         )
         measured, aim, plan, student = chosen
         del tried, enough
-        self._compressor.refit(student)
-        start = monotonic()
-        self._finish(student, plan, aim, 0, measured)
-        self._overhead = monotonic() - start
+        start, seconds = monotonic(), 0.03 * max(self._spare(), 0)
+        self._finish(student, plan, aim, seconds, measured)  # what an interruption would leave
+        self._overhead = monotonic() - start - seconds
         if self._spare() > 1:
             self._finish(student, plan, aim, self._spare(), measured)
 
     def _plan(self, aim: float) -> Plan:
-        total, compressible = self._trials.baseline_ms, self._planner.original.milliseconds
+        """The plan with the least error among those for each input size."""
+        total, compressible = self._trials.baseline_ms, self._planners[0].original.milliseconds
         fixed = max(total - compressible, 0.03 * compressible)
-        milliseconds = (compressible + fixed) / aim - fixed
-        # However much of the time is out of reach, a higher aim has to ask for a smaller network.
-        milliseconds = max(milliseconds, compressible / aim**3)
         room = 0.995 * (self._goal.max_bytes or math.inf) - self._other_bytes
-        return self._planner.plan(milliseconds, room / self._per_weight)
+
+        def at_size(planner: Planner) -> Plan:
+            milliseconds = (compressible + fixed) / aim - fixed * planner.scale**2
+            # However much time is out of reach, a higher aim has to ask for a smaller network.
+            return planner.plan(max(milliseconds, compressible / aim**3), room / self._per_weight)
+
+        return min(map(at_size, self._planners), key=lambda plan: plan.error)
 
     def _finish(
         self, student: Student, plan: Plan, aim: float, seconds: float, speedup: float = 0
@@ -127,7 +131,8 @@ class Search:
         """Distil, export, judge and record. `speedup` is that of the first precision, if known."""
         seconds = min(seconds, self._spare())
         steps = self._compressor.distill(student, seconds) if seconds > 0 else 0
-        network, found = self._compressor.as_network(student), []
+        network = self._compressor.as_network(student)
+        found: list[Candidate] = []
         taken = {c.name.split(".")[0] for c in self._journal.candidates} - {"plain"}
         label = f"try{len(taken) + 1}"
         try:
@@ -137,9 +142,8 @@ class Search:
                     name, precision, ratio, self._trials.baseline_ms / ratio
                 )
                 found.append(replace(candidate, aim=aim, distilled_steps=steps))
-                say(
-                    f"{name}: {ratio:.2f}x, {candidate.bytes / 1e6:.3g} MB, drop {candidate.comparison.drop}"
-                )
+                drop = candidate.comparison.drop
+                say(f"{name}: {ratio:.2f}x, {size(candidate.bytes)}, drop {drop}")
         except CheckError as error:
             say(f"{label} failed: {error}")
             return []

@@ -93,7 +93,7 @@ class Trials:
     def write(self, network: Network, label: str) -> Iterator[tuple[str, str]]:
         """Export at each precision that is in the running. Yields the name and the precision."""
         model, card = fp32_graph(network, "uint8-nhwc")
-        observed = observe(model, card, self._calibration)
+        observed = observe(model, card, self._calibration.under(card.preprocessing))
         for precision in self.precisions:
             proto: onnx.ModelProto
             if precision == "int8":
@@ -117,7 +117,8 @@ class Trials:
 
     def judge(self, name: str, precision: str, speedup: float, milliseconds: float) -> Candidate:
         predictor = Predictor(self.path(name), self._provider)
-        outputs = outputs_of(predictor, self._judge.pixels, f"Judging {name}")
+        pixels = self._judge.pixels.under(predictor.card.preprocessing)
+        outputs = outputs_of(predictor, pixels, f"Judging {name}")
         found, unlabelled = (
             compare(self._judge.expected, outputs, self.kind, labels)
             for labels in (self._judge.pixels.labels, None)
@@ -128,5 +129,7 @@ class Trials:
     def test(self, name: str, source: Source, pixels: Pixels) -> Comparison:
         """A file against the original, on images that chose nothing."""
         models = source, Predictor(self.path(name), self._provider)
-        expected, outputs = (outputs_of(model, pixels, "Testing") for model in models)
+        expected, outputs = (
+            outputs_of(model, pixels.under(model.card.preprocessing), "Testing") for model in models
+        )
         return compare(expected, outputs, self.kind, pixels.labels)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import cast
 
 import numpy as np
@@ -18,6 +18,7 @@ from ..data.split import sample, without
 from ..measure.compare import Comparison, compare, outputs_of
 from ..networks.description import Description, card_fields
 from ..networks.load import by_name
+from ..networks.network import Network
 from ..runtime.card import Card
 from ..runtime.errors import InputError, ModelError
 from ..runtime.predictor import Predictor
@@ -51,12 +52,12 @@ def check_parity(
     compressed = source.card.source.sha256 == card.source.original
     if not _made_from(card, source):
         parity.failures.append("Wrong source: the file was made from other weights.")
-    if _shapes(source.card) != _shapes(card):
+    if not compressed and _shapes(source.card) != _shapes(card):
         parity.failures.append("They diverge at once: their input sizes or their classes differ.")
         return parity
     dataset = _images(card, data, source, parity.notes)
     pixels = Pixels(sample(dataset, most or len(dataset)), card.preprocessing)
-    expected = outputs_of(source, pixels, "Running the source")
+    expected = outputs_of(source, pixels.under(source.card.preprocessing), "Running the source")
     for size in BATCH_SIZES:
         whole = size == BATCH_SIZES[-1]
         count = len(pixels) if whole else min(len(pixels), _SMALL_BATCHES)
@@ -86,6 +87,8 @@ def _source_for(
             raise InputError(f"the file was made from {name}; name that source with --against")
         against, weights = weights, None
     fields = {key: value for key, value in card_fields(card).items() if key != "wordnet_ids"}
+    if sides := card.source.original_sides:
+        fields |= {"size": sides[:2], "resize": sides[2]}
     model = name if against is None else against
     try:
         source = open_source(model, weights, cast(Description, fields))
@@ -95,6 +98,8 @@ def _source_for(
         source = open_source(model, weights, {})  # another model, which may describe itself
     if against is None and weights is None and not _made_from(card, source):
         raise _unnamed(name)
+    if sides and isinstance(source, Network) and source.card.source.sha256 == card.source.sha256:
+        return replace(source, card=replace(source.card, preprocessing=card.preprocessing))
     return source
 
 

@@ -25,6 +25,7 @@ class Pixels:
     def __init__(self, dataset: Dataset, rule: Preprocessing) -> None:
         self.dataset, self.rule, self.labels = dataset, rule, dataset.labels
         self._array: np.ndarray | None = None
+        self._other: Pixels | None = None
         unchanged = rule.shorter_side is None and not rule.digit
         if unchanged and dataset.images.shape[1:] == rule.shape:
             self._array = dataset.images
@@ -36,6 +37,14 @@ class Pixels:
 
     def __len__(self) -> int:
         return len(self.dataset)
+
+    def under(self, rule: Preprocessing) -> Pixels:
+        """The same images for a model with this preprocessing. The last such set is kept."""
+        if rule == self.rule:
+            return self
+        if self._other is None or self._other.rule != rule:
+            self._other = Pixels(self.dataset, rule)
+        return self._other
 
     def take(self, indices: np.ndarray) -> np.ndarray:
         """A new ``[len(indices), height, width, channels]`` array."""

@@ -99,7 +99,7 @@ def load_network(
             )
         found = named or architecture.pretrained()  # type: ignore[misc]
         card = make_card(architecture.name, found.described or architecture.declared, description)
-        source = replace(card.source, edits=found.origin.edits, original=found.origin.original)
+        source = replace(found.origin, name=card.source.name, options=card.source.options)
         card = replace(card, source=source)
         module = build(architecture, card, found).float().eval()
     return Network(module, stamped(card, module), found.trained_on)

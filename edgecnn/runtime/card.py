@@ -68,8 +68,8 @@ class Preprocessing:
 class Origin:
     """The model that a file was made from: its name, its factory's options, its weights' hash.
 
-    A compressed model also has the `edits` that reshape its architecture, and the hash of the
-    `original` that it was fitted to.
+    A compressed model also has the `edits` that reshape its architecture, the hash of the
+    `original` that it was fitted to, and that model's input height, width and shorter side.
     """
 
     name: str = ""
@@ -77,9 +77,13 @@ class Origin:
     options: dict[str, Any] = field(default_factory=dict)
     edits: dict[str, list[dict[str, Any]]] = field(default_factory=dict)
     original: str = ""
+    original_sides: tuple[int, ...] = ()
 
     def __post_init__(self) -> None:
         _texts("the source", [self.name, self.sha256, self.original])
+        sides = tuple(map(int, _numbers("the original's sides", self.original_sides)))
+        check_choice("the number of original sides", len(sides), (0, 3))
+        object.__setattr__(self, "original_sides", sides)
         if not all(isinstance(part, dict) for parts in self.edits.values() for part in parts):
             raise InputError("an edit must be a list of layers")
         if not all(isinstance(value, str | int | float) for value in self.options.values()):

@@ -10,6 +10,7 @@ from .digits import normalize_digit
 from .images import Decoded, ImageLike, decode
 
 _FEWEST_DECODED = 320  # a digit may fill only a small part of its photo
+_MOST_RESIZED = 16_000_000
 _FILTERS = {"bilinear": Image.Resampling.BILINEAR, "bicubic": Image.Resampling.BICUBIC}
 
 
@@ -30,32 +31,21 @@ def resize(decoded: Decoded, rule: Preprocessing) -> np.ndarray:
         image = image.convert("L")
     if rule.digit:
         return normalize_digit(image)[..., None]
-    left, top, right, bottom = _crop_box(width, height, rule)
-    if image.size != decoded.size:
-        left, right = (x / width * image.width for x in (left, right))
-        top, bottom = (y / height * image.height for y in (top, bottom))
-    size = rule.width, rule.height
-    image = image.resize(size, _FILTERS[rule.interpolation], (left, top, right, bottom))
+    wide, high = rule.width, rule.height
+    if rule.shorter_side:  # rounded as torchvision rounds
+        wide, high = (side * rule.shorter_side // min(width, height) for side in (width, height))
+    left, top = round((wide - rule.width) / 2), round((high - rule.height) / 2)
+    box, method = (left, top, left + rule.width, top + rule.height), _FILTERS[rule.interpolation]
+    if rule.interpolation == "bicubic" and wide * high <= _MOST_RESIZED:
+        # Bicubic overshoot is clipped between Pillow's two passes, whose order follows the sizes.
+        image = image.resize((wide, high), method).crop(box)
+    else:  # the same pixels, without making those that the crop would drop
+        x, y = (image.width, wide), (image.height, high)
+        edges = (edge * had / made for edge, (had, made) in zip(box, (x, y, x, y), strict=True))
+        image = image.resize((rule.width, rule.height), method, tuple(edges))  # type: ignore[arg-type]
     if rule.channels == 3 and image.mode == "L":
         image = image.convert("RGB")
     return np.asarray(image).reshape(rule.shape)
-
-
-def _crop_box(width: int, height: int, rule: Preprocessing) -> tuple[float, float, float, float]:
-    """The part of the picture that survives a resize and a centre crop, rounded as torchvision's.
-
-    Resampling only this box gives the same pixels without making those that the crop would drop.
-    """
-    if rule.shorter_side is None:
-        return 0, 0, width, height
-    wide, high = (side * rule.shorter_side // min(width, height) for side in (width, height))
-    left, top = round((wide - rule.width) / 2), round((high - rule.height) / 2)
-    return (
-        left * width / wide,
-        top * height / high,
-        (left + rule.width) * width / wide,
-        (top + rule.height) * height / high,
-    )
 
 
 def normalize(pixels: np.ndarray, rule: Preprocessing) -> np.ndarray:

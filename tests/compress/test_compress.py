@@ -1,6 +1,8 @@
+import itertools
 from dataclasses import replace
 
 import numpy as np
+import onnx_ir as ir
 import pytest
 import torch
 import torchvision
@@ -9,6 +11,7 @@ from hypothesis import strategies as st
 from torch import nn
 
 import edgecnn
+from edgecnn.compress import distill
 from edgecnn.compress.compressor import Compressor
 from edgecnn.compress.factorize import Whitened
 from edgecnn.compress.goal import Goal
@@ -16,14 +19,18 @@ from edgecnn.compress.layers import find_layers
 from edgecnn.compress.plan import Choice, Plan, Planner
 from edgecnn.compress.search import Search
 from edgecnn.compress.statistics import gather
+from edgecnn.compress.steps import orthogonalize
+from edgecnn.compress.teacher import Teacher
 from edgecnn.compress.trials import Candidate
+from edgecnn.convert.source import fp32_graph
+from edgecnn.convert.write import add_card, write_graph
 from edgecnn.data.load import load_data
 from edgecnn.data.pixels import Pixels
 from edgecnn.measure.compare import compare, relative_error
 from edgecnn.networks.load import load_network
 from edgecnn.networks.weights import save_checkpoint
 from edgecnn.support import zoo
-from tests.helpers import cli, refused
+from tests.helpers import RGB, cli, refused, small_cnn
 
 
 @settings(max_examples=25)
@@ -41,7 +48,7 @@ def test_factors_of_full_rank_are_the_layer(kernel, stride, padding, spatial, ch
         torch.randn(8, 2, 9, 8),
     )
     [layer], _ = find_layers(module, x)
-    stats = gather(module, [layer], [x + 1], 50, lambda y: y)[0]["0"]
+    stats = gather(Teacher(module, "logits", torch.device("cpu"), x), [layer], [x + 1], 50)["0"]
     mean = layer.weight.flatten(1) @ stats.mean.flatten() + layer.bias
     parts = Whitened(layer, layer.weight, stats).parts(spatial * 2 * kernel[0], channel * 5, mean)
     assert len(parts) == 1 + spatial + channel
@@ -64,13 +71,14 @@ def studied():
     return network, compressor, compressor.study(1e9), splits.train.images
 
 
-def test_refitting_helps_and_the_checkpoint_rebuilds(studied, tmp_path):
+def test_distilling_helps_and_the_checkpoint_rebuilds(studied, tmp_path, monkeypatch):
     network, compressor, _, fresh = studied
-    cuts = [(1, 6, 4, 0), (6, 12, 16, 8), (12, 64, 0, 32), (64, 48, 0, 0), (48, 10, 0, 0)]
+    cuts = [(1, 6, 4, 0), (6, 12, 16, 8), (12, 120, 0, 32), (120, 84, 0, 24), (84, 10, 0, 0)]
     choices = {layer.name: Choice(*cut) for layer, cut in zip(compressor.layers, cuts, strict=True)}
     student = compressor.cut(Plan(choices, 0, 0))
     before = relative_error(network.run(fresh), compressor.as_network(student).run(fresh))
-    compressor.refit(student)
+    monkeypatch.setattr(distill, "monotonic", itertools.count().__next__)  # a second for each look
+    compressor.distill(student, 200)
     small = compressor.as_network(student)
     assert relative_error(network.run(fresh), small.run(fresh)) < 0.8 * before
     assert compare(network.run(fresh), small.run(fresh), "logits").agreement > 95
@@ -78,6 +86,32 @@ def test_refitting_helps_and_the_checkpoint_rebuilds(studied, tmp_path):
     again = load_network(tmp_path / "small.safetensors", None, {})
     np.testing.assert_allclose(again.run(fresh), small.run(fresh), atol=1e-4)
     assert again.card.source.sha256 == small.card.source.sha256
+
+
+def test_orthogonalizing_evens_out_the_singular_values():
+    torch.manual_seed(0)
+    matrix = torch.randn(40, 8) * torch.logspace(0, -1.5, 8)
+    values = torch.linalg.svdvals(orthogonalize(matrix))
+    assert values.min() > 0.6 and values.max() < 1.3
+
+
+def test_a_smaller_input_travels_with_the_file(colours, tmp_path):
+    described = {**RGB, "size": 128, "resize": 146, "labels": ["red", "green", "blue"]}
+    network = load_network(small_cnn(), None, described)
+    fit = Pixels(load_data(colours).train, network.card.preprocessing)
+    compressor = Compressor(network, "logits", fit, torch.device("cpu"))
+    compressor.study(0)
+    assert list(compressor.scales(0)) == [1, 0.75]
+    whole = {x.name: Choice(x.channels, x.outputs, 0, 0) for x in compressor.layers}
+    student = compressor.cut(Plan({**whole, "4": Choice(16, 16, 24, 0)}, 0, 0, scale=0.75))
+    assert compressor.distill(student, 0.5) > 0
+    small = compressor.as_network(student)
+    assert small.card.preprocessing.shape == (96, 96, 3)
+    model, card = fp32_graph(small, "uint8-nhwc")
+    write_graph(ir.to_proto(model), tmp_path / "small.onnx")
+    add_card(tmp_path / "small.onnx", card)
+    for source in (network.module, small.module):
+        assert edgecnn.validate(tmp_path / "small.onnx", against=source, data=colours).passed
 
 
 def test_plans_keep_their_limits(studied):

@@ -153,7 +153,9 @@ def test_a_200_megapixel_jpeg_passes_with_pillow_left_alone():
     assert limit == Image.MAX_IMAGE_PIXELS < 16_320 * 12_240
 
 
-@pytest.mark.parametrize("size", [(333, 501), (257, 256), (1001, 37), (3, 700), (1, 1), (61, 59)])
+@pytest.mark.parametrize(
+    "size", [(333, 501), (400, 300), (257, 256), (1001, 37), (3, 700), (1, 1), (61, 59)]
+)
 @pytest.mark.parametrize("method", ["bilinear", "bicubic"])
 def test_resize_and_crop_agree_with_torchvision(size, method):
     image = Image.fromarray(np.random.default_rng(0).integers(0, 256, (*size, 3), np.uint8))

@@ -1,0 +1,43 @@
+import numpy as np
+import pytest
+from PIL import Image
+
+import edgecnn
+from tests.helpers import AWKWARD_LABELS, json_lines, photo, program, provided, run
+
+pytestmark = pytest.mark.heavy
+
+
+@pytest.fixture(scope="module")
+def classify(tmp_path_factory, colour_model):
+    """Built once: the program is the same for every model."""
+    app, cmake = tmp_path_factory.mktemp("cpp"), program("cmake")
+    edgecnn.package(colour_model, target="cpp", out=app)
+    strict = "-DCMAKE_CXX_FLAGS=-Wall -Wextra -Werror"
+    run(cmake, "-B", "build", f"-DCMAKE_PREFIX_PATH={provided('ORT_CPP')}", strict, cwd=app)
+    run(cmake, "--build", "build", "--parallel", 2, cwd=app)
+    run("ctest", "--no-tests=error", cwd=app / "build")
+    return app / "build" / "classify"
+
+
+def test_it_agrees_with_python(classify, real):
+    run(classify, real.model, "--self-test")
+    found = [line["index"] for line in json_lines(run(classify, real.model, *real.images))]
+    assert np.mean(found == real.answers) >= 0.99
+
+
+def test_turned_photos_and_bad_files(classify, colour_model, tmp_path):
+    paths = [tmp_path / f"{orientation}.jpg" for orientation in range(1, 9)]
+    for orientation, path in enumerate(paths, 1):
+        exif = Image.Exif()
+        exif[0x0112] = orientation
+        photo().save(path, exif=exif)
+    (tmp_path / "cut.jpg").write_bytes(paths[0].read_bytes()[:300])
+    *lines, failed = json_lines(run(classify, colour_model, tmp_path / "cut.jpg", *paths, code=2))
+    assert "error" in failed
+    for line, result in zip(
+        lines, edgecnn.Predictor(colour_model).predict_batch(paths), strict=True
+    ):
+        assert {guess["label"] for guess in line["top"]} == set(AWKWARD_LABELS)
+        assert line["top"][0]["probability"] == pytest.approx(result.probability, abs=1e-3)
+    assert "error" in run(classify, paths[0], paths[0], code=2)

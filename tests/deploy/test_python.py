@@ -1,0 +1,53 @@
+import sys
+
+import numpy as np
+import pytest
+
+import edgecnn
+from edgecnn.support.zoo import LENET5_FILE
+from tests.helpers import ROOT, cli, environment, json_lines, program, provided, refused, run
+
+
+def test_the_package_holds_the_runtime_itself(tmp_path):
+    assert cli("package", LENET5_FILE, "--target=python", "--out", tmp_path / "app").code == 0
+    for source in (ROOT / "edgecnn" / "runtime").glob("*.py"):
+        copy = tmp_path / "app" / "lenet5_model" / "runtime" / source.name
+        assert copy.read_bytes() == source.read_bytes()
+    command = sys.executable, "-m", "lenet5_model"
+    assert json_lines(run(*command, "self-test", cwd=tmp_path / "app"))[0]["passed"]
+    assert "none.png" in run(*command, "predict", "none.png", cwd=tmp_path / "app", code=2)
+
+
+def test_nothing_is_overwritten_and_names_stay_names(tmp_path):
+    (tmp_path / "mine.txt").write_text("mine")
+    command = "package", LENET5_FILE, "--target=python", "--out"
+    assert "not empty" in refused(*command, tmp_path)
+    assert "--name" in refused(*command, tmp_path / "app", '--name=x"; import os')
+    assert [path.name for path in tmp_path.iterdir()] == ["mine.txt"]
+
+
+@pytest.mark.heavy
+def test_installed_beside_an_old_runtime(real, tmp_path):
+    edgecnn.package(real.model, target="python", out=tmp_path / "app", name="net")
+    old = "onnxruntime==1.17.3", "numpy<2", "pillow==10.1.0"
+    programs = environment(tmp_path / "env", *old, interpreter=provided("PYTHON310"))
+    run(programs / "python", tmp_path / "app" / "install.py")
+    assert "onnxruntime==1.17.3" in run(programs / "pip", "freeze")
+    run(programs / "net", "self-test")
+    assert json_lines(run(programs / "net", "bench"))[0]["p50_ms"] > 0
+    found = [line["index"] for line in json_lines(run(programs / "net", "predict", *real.images))]
+    assert np.mean(found == real.answers) >= 0.99
+
+
+@pytest.mark.heavy
+def test_the_offline_build_on_emulated_arm(real, tmp_path):
+    root, app, site = provided("ARM64"), tmp_path / "app", tmp_path / "site"
+    edgecnn.package(real.model, target="python", out=app, name="net", platform="linux-aarch64")
+    for wheel in (app / "wheels").iterdir():
+        run(sys.executable, "-m", "zipfile", "--extract", wheel, site)
+    # The Raspberry Pi 4's core.
+    arm = program("qemu-aarch64"), "-cpu", "cortex-a72", "-L", root, root / "usr/bin/python3.11"
+    count = 200 if real.images[0].suffix == ".png" else 5  # a photo takes seconds in the emulator
+    run(*arm, "-m", "net", "self-test", cwd=site)
+    lines = json_lines(run(*arm, "-m", "net", "predict", *real.images[:count], cwd=site))
+    assert np.mean([line["index"] for line in lines] == real.answers[:count]) >= 0.99

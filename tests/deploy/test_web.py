@@ -1,0 +1,74 @@
+import contextlib
+import threading
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+
+import numpy as np
+import pytest
+from playwright.sync_api import expect
+
+import edgecnn
+from tests.helpers import AWKWARD_LABELS, photo
+
+pytestmark = pytest.mark.heavy
+
+CLASSIFY = """async () => {
+  const classifier = await (await import("./classifier.js")).loadClassifier("model.onnx");
+  const found = [];
+  for (const file of document.getElementById("many").files)
+    found.push((await classifier.predict(file))[0].index);
+  return found;
+}"""
+
+
+@contextlib.contextmanager
+def opened(page, model, folder):
+    edgecnn.package(model, target="web", out=folder)
+    handler = partial(SimpleHTTPRequestHandler, directory=folder)
+    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        home = f"http://127.0.0.1:{server.server_port}/"
+        try:
+            page.goto(home)
+            expect(page.locator("#about")).to_contain_text("Self-test passed", timeout=60_000)
+            yield
+        finally:
+            server.shutdown()
+    assert all(url.startswith((home, "blob:", "data:")) for url in page.requested)
+
+
+def test_it_agrees_with_python(page, real, tmp_path):
+    with opened(page, real.model, tmp_path):
+        page.evaluate("document.body.innerHTML = '<input id=many type=file multiple>'")
+        page.set_input_files("#many", real.images)
+        assert np.mean(page.evaluate(CLASSIFY) == real.answers) >= 0.99
+
+
+@pytest.mark.parametrize("width", [360, 1280])
+def test_drawing_a_seven(page, exported, tmp_path, width):
+    page.set_viewport_size({"width": width, "height": 740})
+    with opened(page, exported["fp32"], tmp_path):
+        box = page.locator("#sketch").bounding_box()
+        for x, y in [(0.3, 0.25), (0.7, 0.25), (0.45, 0.8)]:
+            page.mouse.move(box["x"] + x * box["width"], box["y"] + y * box["height"], steps=5)
+            if x == 0.3:
+                page.mouse.down()
+        page.mouse.up()
+        expect(page.locator("#guesses span").first).to_have_text("7")
+        expect(page.locator("#guesses li")).to_have_count(5)
+        expect(page.locator("#status")).to_contain_text("ms")
+        assert page.evaluate("document.documentElement.scrollWidth") <= width
+        page.screenshot(path=tmp_path / "page.png")
+
+
+def test_photos_the_camera_and_labels_as_text(page, colour_model, tmp_path):
+    photo().save(tmp_path / "photo.jpg")
+    (tmp_path / "bad.jpg").write_text("no picture")
+    with opened(page, colour_model, tmp_path / "app"):
+        page.set_input_files("#file", tmp_path / "photo.jpg")
+        expect(page.locator("#guesses li")).to_have_count(3)
+        assert set(page.locator("#guesses span").all_text_contents()) == set(AWKWARD_LABELS)
+        page.set_input_files("#file", tmp_path / "bad.jpg")
+        expect(page.locator("#status")).to_contain_text("cannot be read")
+        page.click("#camera")
+        expect(page.locator("#guesses li")).to_have_count(3)

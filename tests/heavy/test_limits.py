@@ -1,0 +1,60 @@
+"""Memory over a long life, and input past the limits under a memory cap."""
+
+import struct
+import sys
+import zlib
+
+import psutil
+import pytest
+from PIL import Image
+
+from edgecnn import Predictor
+from edgecnn.support.zoo import LENET5_FILE
+from tests.helpers import encoded, run
+
+pytestmark = pytest.mark.heavy
+
+CAPPED = """
+import resource; resource.setrlimit(resource.RLIMIT_DATA, (2**30, 2**30))
+from edgecnn.cli import main; main()
+"""
+
+
+def test_memory_is_flat_over_100_000_calls(digits):
+    predictor, pixels = Predictor(LENET5_FILE), digits[0][..., None]
+    pictures = [
+        encoded(Image.fromarray(pixels[i, ..., 0]).resize((28 + i, 60)), "PNG") for i in range(50)
+    ]
+
+    def resident_after(calls):
+        for i in range(calls):
+            if i % 10:
+                predictor.run(pixels[: 1 + (i % 7 if i % 101 else i % 1000)])
+            else:
+                predictor.predict(pictures[i % 50])
+        return psutil.Process().memory_info().rss
+
+    warm = resident_after(10_000)
+    assert resident_after(100_000) - warm < 5e6
+
+
+def png_header(width, height):
+    content = bytearray(encoded(Image.new("L", (1, 1)), "PNG"))
+    content[16:24] = struct.pack(">II", width, height)
+    content[29:33] = struct.pack(">I", zlib.crc32(content[12:29]))
+    return bytes(content)
+
+
+def test_under_a_cap_of_one_gigabyte(tmp_path):
+    Image.new("L", (16_320, 12_240), 200).save(tmp_path / "phone.jpg")
+    jpeg = bytearray(encoded(Image.new("RGB", (8, 8)), "JPEG"))
+    frame = jpeg.index(b"\xff\xc0")
+    jpeg[frame + 5 : frame + 9] = struct.pack(">HH", 60_000, 60_000)
+    (tmp_path / "huge.jpg").write_bytes(jpeg)
+    (tmp_path / "huge.png").write_bytes(png_header(50_000, 50_000))
+    predict = sys.executable, "-c", CAPPED, "predict", LENET5_FILE
+    run(*predict, tmp_path / "phone.jpg")
+    for name in ("huge.jpg", "huge.png"):
+        said = run(*predict, tmp_path / name, code=2)
+        assert name in said and "limit" in said and "Traceback" not in said
+    assert "256 MiB" in run(*predict, "-", input="x" * (257 << 20), code=2)

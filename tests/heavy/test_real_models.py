@@ -1,0 +1,46 @@
+import pytest
+import torch
+import torchvision
+
+import edgecnn
+from edgecnn import Predictor
+from tests.helpers import provided
+
+pytestmark = pytest.mark.heavy
+
+
+def test_vgg16(tmp_path):
+    imagenet = provided("DATA") / "imagenet"
+    for name in ("fit", "val"):
+        (tmp_path / name).mkdir()
+    for path in sorted((imagenet / "unlabelled").iterdir())[::25]:
+        (tmp_path / "fit" / path.name).symlink_to(path)
+    for path in sorted((imagenet / "val").iterdir())[::8]:
+        (tmp_path / "val" / path.name).symlink_to(path)
+    [file] = edgecnn.export(
+        "vgg16", data=tmp_path / "fit", precision="int8", out=tmp_path, max_drop=3
+    ).files
+    assert file.bytes <= 140e6 and "goldfish" in Predictor(file.path).card.labels[1]
+    found = edgecnn.validate(file.path, data=tmp_path / "val", max_drop=5)
+    assert (
+        found.passed and found.comparisons[7].accuracy > 65 and found.comparisons[7].agreement > 92
+    )
+
+
+@pytest.mark.parametrize(("name", "size"), [("alexnet", 224), ("alexnet", 160), ("googlenet", 96)])
+def test_torchvision_architectures(colours, tmp_path, name, size):
+    torch.manual_seed(0)
+    module = torchvision.models.get_model(name, num_classes=3)
+    torch.save(module.state_dict(), tmp_path / "net.pt")
+    described = {"size": size, "mean": [0.5] * 3, "std": [0.2] * 3, "labels": ["a", "b", "c"]}
+    source = {"model": f"torchvision:{name}", "weights": tmp_path / "net.pt"}
+    [file] = edgecnn.export(**source, out=tmp_path, **described).files
+    assert file.comparison.relative_error < 1e-4
+    assert edgecnn.validate(file.path, against=source["model"], weights=source["weights"]).passed
+
+
+def test_lenet5_learns_mnist(tmp_path):
+    data, out = provided("DATA") / "mnist", tmp_path / "mine.safetensors"
+    edgecnn.train("lenet5", data=data, out=out, epochs=3)
+    for file in edgecnn.export(out, data=data, out=tmp_path).files:
+        assert file.comparison.accuracy > 98.5
