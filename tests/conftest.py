@@ -69,10 +69,14 @@ def colour_model(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def resnet(tmp_path_factory):
-    """ResNet-18 with its published weights, as int8."""
+    """ResNet-18 with its published weights, as int8 with the fp32 file beside it."""
     data, out = provided("DATA") / "imagenet" / "unlabelled", tmp_path_factory.mktemp("resnet")
-    options = {"precision": "int8", "calibration_images": 32, "max_drop": 3, "name": "resnet"}
-    return edgecnn.export("timm:resnet18.a1_in1k", data=data, out=out, **options).fastest
+    few = tmp_path_factory.mktemp("few")
+    for path in sorted(data.iterdir())[::25]:
+        (few / path.name).symlink_to(path)
+    options = {"calibration_images": 32, "max_drop": 3, "name": "resnet"}
+    edgecnn.export("timm:resnet18.a1_in1k", data=data, val=few, out=out, **options)
+    return out / "resnet.int8.onnx"
 
 
 @pytest.fixture(scope="session", params=["digits", "photos"])

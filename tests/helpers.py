@@ -3,6 +3,7 @@ import io
 import json
 import os
 import shutil
+import socket
 import struct
 import subprocess
 import sys
@@ -11,10 +12,12 @@ from pathlib import Path
 from types import SimpleNamespace
 from unittest import mock
 
+import httpx
 import numpy as np
 import pytest
 from PIL import Image
 
+import edgecnn
 from edgecnn.cli import main
 
 ROOT = Path(__file__).parents[1]
@@ -78,6 +81,25 @@ def environment(folder, *requirements, interpreter=sys.executable):
 
 def json_lines(text):
     return [json.loads(line) for line in text.splitlines() if line.startswith("{")]
+
+
+@contextlib.contextmanager
+def serving(model, folder, *options):
+    edgecnn.package(model, target="server", out=folder)
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    command = [sys.executable, "server.py", f"--port={port}", *options]
+    server = subprocess.Popen(command, cwd=folder, stderr=subprocess.PIPE, text=True)
+    try:
+        assert any(f"http://127.0.0.1:{port}" in line for line in server.stderr)
+        with httpx.Client(
+            base_url=f"http://127.0.0.1:{port}", trust_env=False, timeout=60
+        ) as client:
+            yield client, server
+    finally:
+        server.terminate()
+        log = server.communicate(timeout=60)[1]
+    assert "shutdown complete" in log and "Traceback" not in log
 
 
 def small_cnn(outputs=3, *last):

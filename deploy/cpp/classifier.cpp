@@ -62,18 +62,21 @@ Image Classifier::preprocess(const Image &source) const {
   const Image image = with_channels(source, int(rule.at("mean").size()));
   if (rule.at("digit")) return normalize_digit(image);
   const int width = rule.at("width"), height = rule.at("height");
+  const bool bicubic = rule.at("interpolation") == "bicubic";
   Box box{0, 0, double(image.width), double(image.height)};
   if (!rule.at("shorter_side").is_null()) {
     const auto span = [&](int side, int crop) {
       const auto scaled =
           rule.at("shorter_side").get<long long>() * side / std::min(image.width, image.height);
       const double start = std::nearbyint((scaled - crop) / 2.0); // halves go to even
-      return std::pair{start * side / scaled, (start + crop) * side / scaled};
+      const std::pair<double, double> edges{start * side / scaled, (start + crop) * side / scaled};
+      // Python passes Pillow a box, in floats, only for bilinear.
+      return bicubic ? edges : std::pair<double, double>{float(edges.first), float(edges.second)};
     };
     std::tie(box.left, box.right) = span(image.width, width);
     std::tie(box.top, box.bottom) = span(image.height, height);
   }
-  return resize(image, width, height, box, rule.at("interpolation") == "bicubic");
+  return resize(image, width, height, box, bicubic);
 }
 
 std::vector<float> Classifier::run(const Image &source) {

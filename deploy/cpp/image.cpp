@@ -6,6 +6,9 @@
 namespace edgecnn {
 namespace {
 
+// Pillow's fixed point. Even one level in one pixel can tip a close call in an int8 model.
+constexpr int kBits = 22;
+
 double filter(double x, bool bicubic) {
   x = std::abs(x);
   if (!bicubic) return std::max(0.0, 1 - x);
@@ -26,11 +29,13 @@ Image resample_rows(const Image &image, int size, double start, double end, bool
     double total = 0;
     for (int x = first; x < last; ++x)
       total += weights.emplace_back(filter((x + 0.5 - centre) / scale, bicubic));
+    std::vector<int> fixed;
+    for (const double weight : weights) fixed.push_back(std::lround(weight / total * (1 << kBits)));
     for (int y = 0; y < image.height; ++y)
       for (int c = 0; c < image.channels; ++c) {
-        double sum = 0;
-        for (int x = first; x < last; ++x) sum += weights[x - first] * image.at(x, y, c);
-        out.at(y, i, c) = uint8_t(std::clamp(sum / total + 0.5, 0.0, 255.0));
+        int sum = 1 << (kBits - 1);
+        for (int x = first; x < last; ++x) sum += fixed[x - first] * image.at(x, y, c);
+        out.at(y, i, c) = uint8_t(std::clamp(sum >> kBits, 0, 255));
       }
   }
   return out;

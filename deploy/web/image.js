@@ -1,6 +1,9 @@
 // Preprocessing, on images of the form { width, height, channels, pixels }.
 // Canvas scaling differs between browsers, so the resize is done here, as Pillow does it.
 
+// Pillow's fixed point. Even one level in one pixel can tip a close call in an int8 model.
+const BITS = 22;
+
 export function blank(width, height, channels) {
   return { width, height, channels, pixels: new Uint8Array(width * height * channels) };
 }
@@ -52,12 +55,13 @@ function resampleRows({ width, height, channels, pixels }, size, [start, end], b
       filter(Math.abs(first + k + 0.5 - centre) / scale, bicubic),
     );
     const total = weights.reduce((a, b) => a + b);
+    const fixed = Int32Array.from(weights, (weight) => Math.round((weight / total) * 2 ** BITS));
     for (let y = 0; y < height; y++) {
       for (let c = 0; c < channels; c++) {
         const row = (y * width + first) * channels + c;
-        let sum = 0;
-        for (let k = 0; k < length; k++) sum += weights[k] * pixels[row + k * channels];
-        out.pixels[(i * height + y) * channels + c] = Math.min(255, Math.max(0, sum / total + 0.5));
+        let sum = 1 << (BITS - 1);
+        for (let k = 0; k < length; k++) sum += fixed[k] * pixels[row + k * channels];
+        out.pixels[(i * height + y) * channels + c] = Math.min(255, Math.max(0, sum >> BITS));
       }
     }
   }
@@ -70,13 +74,15 @@ export function resize(image, width, height, columns, rows, bicubic) {
 }
 
 export function resizeAndCrop(image, rule) {
+  const bicubic = rule.interpolation === "bicubic";
   const span = (side, crop) => {
     if (rule.shorter_side === null) return [0, side];
     const scaled = Math.floor((side * rule.shorter_side) / Math.min(image.width, image.height));
     const spare = scaled - crop;
     const start = Math.floor(spare / 2) + (spare % 4 === 3); // halves go to even
-    return [(start * side) / scaled, ((start + crop) * side) / scaled];
+    const edges = [(start * side) / scaled, ((start + crop) * side) / scaled];
+    return bicubic ? edges : edges.map(Math.fround); // Python passes only bilinear a float box
   };
   const [columns, rows] = [span(image.width, rule.width), span(image.height, rule.height)];
-  return resize(image, rule.width, rule.height, columns, rows, rule.interpolation === "bicubic");
+  return resize(image, rule.width, rule.height, columns, rows, bicubic);
 }

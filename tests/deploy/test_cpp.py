@@ -32,7 +32,8 @@ def test_turned_photos_and_bad_files(classify, colour_model, tmp_path):
         exif = Image.Exif()
         exif[0x0112] = orientation
         photo().save(path, exif=exif)
-    (tmp_path / "cut.jpg").write_bytes(paths[0].read_bytes()[:300])
+    photo().convert("CMYK").save(paths[0])
+    (tmp_path / "cut.jpg").write_bytes(paths[1].read_bytes()[:-200])
     *lines, failed = json_lines(run(classify, colour_model, tmp_path / "cut.jpg", *paths, code=2))
     assert "error" in failed
     for line, result in zip(

@@ -1,36 +1,14 @@
-import contextlib
 import signal
 import socket
-import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 
-import httpx
 import numpy as np
 import pytest
 
 import edgecnn
-from tests.helpers import AWKWARD_LABELS, encoded, photo, run
-
-
-@contextlib.contextmanager
-def serving(model, folder, *options):
-    edgecnn.package(model, target="server", out=folder)
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
-    command = [sys.executable, "server.py", f"--port={port}", *options]
-    server = subprocess.Popen(command, cwd=folder, stderr=subprocess.PIPE, text=True)
-    try:
-        assert any(f"http://127.0.0.1:{port}" in line for line in server.stderr)
-        with httpx.Client(
-            base_url=f"http://127.0.0.1:{port}", trust_env=False, timeout=60
-        ) as client:
-            yield client, server
-    finally:
-        server.terminate()
-        log = server.communicate(timeout=60)[1]
-    assert "shutdown complete" in log and "Traceback" not in log
+from tests.helpers import AWKWARD_LABELS, encoded, photo, run, serving
 
 
 def test_routes_and_limits(colour_model, tmp_path):

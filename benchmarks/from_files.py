@@ -1,0 +1,110 @@
+"""From files to labels, beside the two usual loops, all on one model file."""
+
+import argparse
+import os
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from pathlib import Path
+
+import cv2
+import numpy as np
+from peers import openvino_calls
+from PIL import Image
+from rounds import fastest, race, ratio
+from samples import as_phone_photo
+from torchvision import transforms
+
+from edgecnn import Predictor
+from edgecnn.cli.output import print_table
+from edgecnn.data.load import load_data
+from edgecnn.measure.machine import this_machine
+from edgecnn.runtime.cores import usable_cores
+from edgecnn.runtime.session import ort
+from edgecnn.support.units import duration
+
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("file")
+parser.add_argument("data", help="photos, or a data set whose images are saved as PNGs")
+parser.add_argument("--count", type=int, default=1000)
+parser.add_argument("--large", action="store_true", help="enlarge the photos to 12 megapixels")
+parser.add_argument("--rounds", type=int, default=5)
+args = parser.parse_args()
+ours = Predictor(args.file)
+rule, grey = ours.card.preprocessing, ours.card.preprocessing.channels == 1
+
+
+def with_torchvision():
+    method = transforms.InterpolationMode(rule.interpolation)
+    resize = transforms.Resize(rule.shorter_side or rule.shape[:2], method)
+    steps = transforms.Compose([resize, transforms.CenterCrop(rule.shape[:2])])
+    session = ort.InferenceSession(args.file, providers=["CPUExecutionProvider"])
+
+    def one(path):
+        pixels = np.asarray(steps(Image.open(path).convert("L" if grey else "RGB")))
+        return session.run(None, {"image": pixels.reshape(1, *rule.shape)})[0].argmax()
+
+    return lambda paths: list(map(one, paths))
+
+
+def with_opencv(flags):
+    import openvino
+
+    blank = np.zeros((1, *rule.shape), np.uint8)
+    calls = openvino_calls(openvino.Core().read_model(args.file), 1)
+    call = fastest([partial(call, blank) for call in calls]).func
+
+    def one(path):
+        image = cv2.imread(path, flags)
+        if rule.shorter_side:
+            keep = [min(image.shape[:2]) * side // rule.shorter_side for side in rule.shape[:2]]
+            top, left = (np.array(image.shape[:2]) - keep) // 2
+            image = image[top : top + keep[0], left : left + keep[1]]
+        # INTER_AREA is its only filter that does not alias when shrinking.
+        image = cv2.resize(image, (rule.width, rule.height), interpolation=cv2.INTER_AREA)
+        return call(image[None, ..., None] if grey else image[None, ..., ::-1])[0]
+
+    return lambda paths: list(map(one, paths))
+
+
+def through_predictor(paths):
+    results = map(ours.predict, paths) if args.large else ours.predict_batch(paths)
+    return [result.index for result in results]
+
+
+def saved(image, stem):
+    if args.large:
+        stem.with_suffix(".jpg").write_bytes(as_phone_photo(image))
+    elif not isinstance(image, str):
+        Image.fromarray(image.squeeze()).save(stem.with_suffix(".png"))
+    else:
+        return image
+    return str(stem.with_suffix(".jpg" if args.large else ".png"))
+
+
+with tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor(os.cpu_count()) as pool:
+    images = load_data(args.data).first("test", "train").images[: args.count]
+    paths = list(pool.map(saved, images, [Path(scratch, str(i)) for i in range(len(images))]))
+    loops = {
+        "edgecnn": through_predictor,
+        "Pillow, torchvision, ORT": with_torchvision(),
+        "OpenCV, OpenVINO": with_opencv(cv2.IMREAD_GRAYSCALE if grey else cv2.IMREAD_COLOR),
+    }
+    if args.large:
+        loops["OpenCV at 1/8 scale, OpenVINO"] = with_opencv(cv2.IMREAD_REDUCED_COLOR_8)
+    answers = {name: np.array(loop(paths[:100])) for name, loop in loops.items()}
+    assert all((found == answers["edgecnn"]).mean() > 0.6 for found in answers.values())
+    calls = {name: partial(loop, paths) for name, loop in loops.items()}
+    pixels, alone = np.stack(list(map(ours.preprocess, paths))), Predictor(args.file, threads=1)
+    parts = {
+        "inference": partial(ours.run, pixels),
+        "one thread": lambda: alone.run(np.stack(list(map(alone.preprocess, paths)))),
+    }
+    times = race(calls | parts, args.rounds, turn=0)
+bound = np.maximum(times.pop("inference"), times.pop("one thread") / usable_cores())
+rows = [
+    (name, duration(1e3 * np.median(seconds) / len(paths)), ratio(seconds, times["edgecnn"]))
+    for name, seconds in {**times, "Bound: inference, or all work / cores": bound}.items()
+]
+print_table(("Loop", "Per image", "Time / ours"), rows)
+print(f"{len(paths):,} files, {args.rounds} rounds. {this_machine()}")

@@ -1,0 +1,22 @@
+"""Stand-ins for pictures that the public data sets lack."""
+
+import io
+from functools import cache
+
+import numpy as np
+from PIL import Image, ImageChops
+
+
+@cache
+def _grain(size):
+    noise = np.random.default_rng(0).normal(128, 5, size[::-1]).astype(np.uint8)
+    return Image.fromarray(noise).convert("RGB")
+
+
+def as_phone_photo(path, size=(4000, 3000)):
+    """A JPEG of 12 megapixels: the photo enlarged, with grain that makes it as costly to decode."""
+    with Image.open(path) as image:
+        large = image.convert("RGB").resize(size, Image.Resampling.BICUBIC)
+    with io.BytesIO() as content:
+        ImageChops.add(large, _grain(size), offset=-128).save(content, "JPEG", quality=92)
+        return content.getvalue()
