@@ -37,7 +37,9 @@ def test_examples(page, exported, digits, tmp_path):
     shutil.copy(path, tmp_path / "photo.jpg")
     seven = digits[0][digits[1] == 7][0]
     (tmp_path / "seven.png").write_bytes(redrawn(seven, np.random.default_rng(0)))
-    clip = cv2.VideoWriter(str(tmp_path / "clip.avi"), cv2.VideoWriter_fourcc(*"MJPG"), 10, (64, 64))
+    clip = cv2.VideoWriter(
+        str(tmp_path / "clip.avi"), cv2.VideoWriter_fourcc(*"MJPG"), 10, (64, 64)
+    )
     clip.write(np.asarray(Image.fromarray(seven).convert("RGB").resize((64, 64))))
     clip.release()
     shutil.copytree(exported["fp32"].parent, tmp_path / "exports")

@@ -29,6 +29,8 @@ from .teacher import Teacher
 
 _ROWS = 40_000  # sampled places for each convolution, over all images
 _MOST_BATCHES = 400
+_IMAGES_PER_UNIT = 8
+_RELEARNT = 0.1  # the share of the error from pruning dense units that outlasts distillation
 
 
 class Compressor:
@@ -40,7 +42,10 @@ class Compressor:
         self._original = copy.deepcopy(network.module).eval().requires_grad_(False)
         example = self._inputs(np.arange(1))
         use_fastest_layout(self._original, example)
-        self.layers, self.links = find_layers(self._original, example)
+        self.layers, links = find_layers(self._original, example)
+        # A dense layer's units each serve a few classes, so on few images most of them look idle.
+        most_units = len(pixels) / _IMAGES_PER_UNIT
+        self.links = [x for x in links if x.producer.is_conv or x.producer.outputs <= most_units]
         self._teacher = Teacher(self._original, kind, device, example)
 
     def study(self, seconds: float) -> dict[str, Spectra]:
@@ -77,7 +82,7 @@ class Compressor:
         self._harm[layer.name] = harm.diagonal().clone()
         if any(link.consumer is layer for link in self.links):
             self._orders[layer.name], errors = rank_channels(layer, whitened.stats, harm)
-            pruned = errors.numpy()
+            pruned = errors.numpy() * (1 if layer.is_conv or layer.kernel[1] > 1 else _RELEARNT)
         spatial = whitened.spatial_errors().numpy() if min(layer.kernel) > 1 else None
         return Spectra(whitened.channel_errors().numpy(), spatial, pruned)
 

@@ -22,7 +22,8 @@ from .layers import watching
 from .steps import Steps
 from .teacher import Teacher, as_logits, shrink
 
-_TEMPERATURE, _HINT_WEIGHT = 2.0, 10.0
+_TEMPERATURE = 2.0
+_PLENTY = 20_000
 _PHOTO_MOVES, _OTHER_MOVES = Recipe(shift=0.1, zoom=0.3, flip=True), Recipe(shift=0.04)
 _POOL_BYTES, _FEWEST_POOLED, _USES = 1 << 30, 32, 4
 _TICKS = 50
@@ -47,6 +48,10 @@ class Lessons:
 
     def __init__(self, teacher: Teacher, pixels: Pixels, hints: Mapping[str, torch.Tensor]) -> None:
         self.teacher, self.hints = teacher, hints
+        # The fewer the images, the sooner dense layers learn them by heart, and the less there is
+        # to learn from the answers alone.
+        self.dense_pace = float(np.clip(len(pixels) / _PLENTY, 0.1, 1))
+        self.hint_weight = 0.1 / self.dense_pace**2
         self._inputs, self._random = image_inputs(pixels, teacher.device), random.Random(0)
         self._moves = _PHOTO_MOVES if pixels.rule.channels == 3 else _OTHER_MOVES
         self._parts = 16 if teacher.device.type == "cuda" else 2
@@ -79,7 +84,9 @@ class Lessons:
 def distill(student: Student, lessons: Lessons, seconds: float) -> int:
     """Train in place, and return the number of steps. Normalization statistics stay fixed."""
     teacher = lessons.teacher
-    steps = Steps(student.module.to(teacher.device).requires_grad_(), teacher.dtype)
+    steps = Steps(
+        student.module.to(teacher.device).requires_grad_(), teacher.dtype, lessons.dense_pace
+    )
     start, count = monotonic(), 0
     for tick in track(range(1, _TICKS + 1), "Distilling"):
         while (done := (monotonic() - start) / seconds) < tick / _TICKS:
@@ -121,5 +128,7 @@ def _loss(student: Student, lessons: Lessons) -> torch.Tensor:
             target = functional.interpolate(target, found.shape[2:], mode="bilinear")
         target = target.reshape(len(images), len(weights), -1)[:, kept]
         errors = (found.reshape(target.shape) - target).square().mean((0, 2))
-        loss = loss + _HINT_WEIGHT * errors @ weights[kept].to(errors.device) / _TEMPERATURE**2
+        loss = (
+            loss + lessons.hint_weight * errors @ weights[kept].to(errors.device) / _TEMPERATURE**2
+        )
     return loss

@@ -106,11 +106,7 @@ def narrow_norm(norm: Any, kept: torch.Tensor) -> nn.Module:
 
 @torch.no_grad()
 def find_layers(module: nn.Module, example: torch.Tensor) -> tuple[list[Layer], list[Link]]:
-    """The plain layers that run exactly once, in that order, and the links among them.
-
-    Only convolutions lose channels. A dense layer's units each serve a few classes, so a small
-    sample of images makes most of them look idle.
-    """
+    """The plain layers that run exactly once, in that order, and the links among them."""
     kinds = (nn.Conv2d, nn.Linear, nn.BatchNorm2d)
     parts = {name: part for name, part in module.named_modules() if name and type(part) in kinds}
     calls: list[tuple[str, torch.Size, torch.Size]] = []
@@ -128,7 +124,7 @@ def find_layers(module: nn.Module, example: torch.Tensor) -> tuple[list[Layer], 
     proposed = [
         Link(first, second, tuple(norms.get(place, ())))
         for place, (first, second) in enumerate(pairwise(layers), 1)
-        if first.is_conv and first.outputs == second.channels > 1
+        if first.outputs == second.channels > 1
     ]
     return layers, [link for link in proposed if _is_sound(module, link, example)]
 

@@ -49,8 +49,8 @@ class Plan:
 
 def levels(count: int, most: int) -> np.ndarray:
     """About `most` widths below `count`, in steps that fill the processor's vectors."""
-    step = 16 if count > 128 else 8 if count > 32 else 2 if count > 8 else 1
-    wanted = np.geomspace(max(step, count / 40), count, 2 * most)
+    step = 16 if count > 128 else 8 if count > 12 else 4
+    wanted = np.geomspace(max(step, count / 40), max(step, count), 2 * most)
     found = np.unique((wanted / step).round().astype(int) * step)
     return found[found < count]
 

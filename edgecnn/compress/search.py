@@ -62,6 +62,7 @@ class Search:
         earlier = [c for c in self._journal.candidates if self._goal.is_accurate(c)]
         low, high = max((c.aim for c in earlier), default=1.0), math.inf
         aim, total, long_tries = max(aim, low * 1.15), self._spare(), 0
+        last = None
         while self._spare() > 0 and aim < _HIGHEST_AIM:
             if not long_tries and (high / low < 1.15 or self._spare(3) < 0.5 * total):
                 long_tries = 2 if self._spare(2) > 2 * self._overhead else 1
@@ -69,7 +70,8 @@ class Search:
                 aim = math.sqrt(low * high)
             seconds = self._spare(long_tries) / long_tries if long_tries else 0.03 * total
             start, plan = monotonic(), self._plan(aim)
-            student = self._compressor.cut(plan)
+            if plan != last:  # a size limit can lead to the same plan, whose student then learns on
+                last, student = plan, self._compressor.cut(plan)
             found = self._finish(student, plan, aim, seconds)
             self._overhead = monotonic() - start - max(seconds, 0)
             if any(map(self._goal.is_accurate, found)):

@@ -12,19 +12,17 @@ from torch import nn
 
 _MOMENTUM = 0.9
 _QUINTIC = 3.4445, -4.775, 2.0315
-_DENSE_PACE = 0.1
 
 
 class Steps:
     """Factors differ in scale by orders of magnitude, so each moves by a share of its own size."""
 
-    def __init__(self, module: nn.Module, dtype: torch.dtype) -> None:
+    def __init__(self, module: nn.Module, dtype: torch.dtype, dense_pace: float) -> None:
         self._module, self._dtype = module, dtype
         sizes = {p: p.detach().square().mean().sqrt().item() for p in module.parameters()}
         self._kernels = [(p, torch.zeros_like(p), size) for p, size in sizes.items() if p.ndim == 4]
-        # A dense layer gets one example from each image, and at full pace would learn it by heart.
         groups = [
-            {"params": [p], "size": size * (_DENSE_PACE if p.ndim == 2 else 1)}
+            {"params": [p], "size": size * (dense_pace if p.ndim == 2 else 1)}
             for p, size in sizes.items()
             if p.ndim != 4
         ]
