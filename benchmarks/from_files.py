@@ -15,6 +15,7 @@ from rounds import fastest, race, ratio
 from samples import as_phone_photo
 from torchvision import transforms
 
+import edgecnn
 from edgecnn import Predictor
 from edgecnn.cli.output import print_table
 from edgecnn.data.load import load_data
@@ -72,6 +73,11 @@ def through_predictor(paths):
     return [result.index for result in results]
 
 
+def through_command(paths):
+    """What `edgecnn predict` calls. It opens the model and starts its workers on the clock."""
+    return [found.index for found in edgecnn.predict(args.file, *paths, processes=None)]
+
+
 def saved(image, stem):
     if args.large:
         stem.with_suffix(".jpg").write_bytes(as_phone_photo(image))
@@ -92,6 +98,8 @@ with tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor(os.cpu_count()
     }
     if args.large:
         loops["OpenCV at 1/8 scale, OpenVINO"] = with_opencv(cv2.IMREAD_REDUCED_COLOR_8)
+    else:
+        loops["edgecnn.predict, in processes"] = through_command
     answers = {name: np.array(loop(paths[:100])) for name, loop in loops.items()}
     assert all((found == answers["edgecnn"]).mean() > 0.6 for found in answers.values())
     calls = {name: partial(loop, paths) for name, loop in loops.items()}

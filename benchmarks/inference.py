@@ -59,7 +59,7 @@ if args.in_openvino:
     file, _, own = entries[args.files[0].name]
     calls = openvino_calls(openvino.Core().read_model(file), args.batch)
     entries[f"{file.name} in OpenVINO"] = file, best(calls, own), own
-for name in args.peers:
+for name in dict.fromkeys(["ort-fp32", *args.peers]):  # the first is the reference
     file, calls = ENGINES[name](peers)
     # `partial` flattens a partial, so PyTorch's calls are wrapped to keep their module.
     entries[name] = file, best([lambda x, call=call: call(x) for call in calls], rule), rule

@@ -11,6 +11,7 @@ import edgecnn
 from edgecnn.support import zoo
 from tests.helpers import AWKWARD_LABELS, RGB, program, provided, redrawn, small_cnn
 
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # for scripts that do not import edgecnn
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
 

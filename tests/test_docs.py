@@ -26,7 +26,7 @@ def blocks(page):
 
 
 @pytest.mark.heavy
-@pytest.mark.parametrize("page", filter(blocks, PAGES), ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [*filter(blocks, PAGES)], ids=lambda page: page.name)
 def test_examples(page, exported, digits, tmp_path):
     import cv2
 

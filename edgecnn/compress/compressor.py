@@ -134,7 +134,7 @@ class Compressor:
     @cached_property
     def _lessons(self) -> Lessons:
         later = self.layers[1:]
-        hinted = [x for x in later if x.is_conv][-1:] + [x for x in later if not x.is_conv]
+        hinted = [x for x in later if x.is_conv][-1:] + [x for x in later if not x.is_conv][:1]
         return Lessons(self._teacher, self._pixels, {x.name: self._harm[x.name] for x in hinted})
 
     def distill(self, student: Student, seconds: float) -> int:

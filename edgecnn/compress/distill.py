@@ -23,7 +23,7 @@ from .steps import Steps
 from .teacher import Teacher, as_logits, shrink
 
 _TEMPERATURE = 2.0
-_PLENTY = 20_000
+_WEIGHTS_PER_IMAGE = 50
 _PHOTO_MOVES, _OTHER_MOVES = Recipe(shift=0.1, zoom=0.3, flip=True), Recipe(shift=0.04)
 _POOL_BYTES, _FEWEST_POOLED, _USES = 1 << 30, 32, 4
 _TICKS = 50
@@ -48,10 +48,7 @@ class Lessons:
 
     def __init__(self, teacher: Teacher, pixels: Pixels, hints: Mapping[str, torch.Tensor]) -> None:
         self.teacher, self.hints = teacher, hints
-        # The fewer the images, the sooner dense layers learn them by heart, and the less there is
-        # to learn from the answers alone.
-        self.dense_pace = float(np.clip(len(pixels) / _PLENTY, 0.1, 1))
-        self.hint_weight = 0.1 / self.dense_pace**2
+        self.most_weights = _WEIGHTS_PER_IMAGE * len(pixels)  # more would learn them by heart
         self._inputs, self._random = image_inputs(pixels, teacher.device), random.Random(0)
         self._moves = _PHOTO_MOVES if pixels.rule.channels == 3 else _OTHER_MOVES
         self._parts = 16 if teacher.device.type == "cuda" else 2
@@ -83,16 +80,18 @@ class Lessons:
 
 def distill(student: Student, lessons: Lessons, seconds: float) -> int:
     """Train in place, and return the number of steps. Normalization statistics stay fixed."""
-    teacher = lessons.teacher
-    steps = Steps(
-        student.module.to(teacher.device).requires_grad_(), teacher.dtype, lessons.dense_pace
-    )
-    start, count = monotonic(), 0
+    teacher, module = lessons.teacher, student.module.to(lessons.teacher.device)
+    for weights in module.parameters():  # a convolution gets many examples from each image
+        weights.requires_grad_(weights.ndim != 2 or weights.numel() <= lessons.most_weights)
+    # With plenty of images the answers teach enough, and a longer run can stray further. With few,
+    # the features carry the lesson, and smaller steps keep what the images do not show.
+    plenty = sum(weights.numel() for weights in module.parameters()) <= lessons.most_weights
+    hint_weight, growth = (0.1, 0.2) if plenty else (30, -0.2)
+    steps, start, count = Steps(module, teacher.dtype), monotonic(), 0
     for tick in track(range(1, _TICKS + 1), "Distilling"):
         while (done := (monotonic() - start) / seconds) < tick / _TICKS:
-            _loss(student, lessons).backward()
-            # A long run can afford to stray further from where it started.
-            peak = min(1e-3 * ((count + 1) / (done + 1e-2)) ** 0.2, 1e-2)
+            _loss(student, lessons, hint_weight).backward()
+            peak = 2e-3 * ((count + 1) / (done + 1e-3) / 50) ** growth
             steps.take(peak * min(done / 0.05, (1 - done) / 0.95))
             count += 1
     student.module.cpu().requires_grad_(False)
@@ -113,7 +112,7 @@ def _keeping_inputs(
     return watching(parts, lambda name, inputs, _: seen.update({name: inputs.clone()}))
 
 
-def _loss(student: Student, lessons: Lessons) -> torch.Tensor:
+def _loss(student: Student, lessons: Lessons, hint_weight: float) -> torch.Tensor:
     teacher, (images, answers, *targets) = lessons.teacher, lessons.draw()
     seen: dict[str, torch.Tensor] = {}
     mixed = torch.autocast(teacher.device.type, torch.bfloat16, teacher.dtype == torch.bfloat16)
@@ -128,7 +127,5 @@ def _loss(student: Student, lessons: Lessons) -> torch.Tensor:
             target = functional.interpolate(target, found.shape[2:], mode="bilinear")
         target = target.reshape(len(images), len(weights), -1)[:, kept]
         errors = (found.reshape(target.shape) - target).square().mean((0, 2))
-        loss = (
-            loss + lessons.hint_weight * errors @ weights[kept].to(errors.device) / _TEMPERATURE**2
-        )
+        loss = loss + hint_weight * errors @ weights[kept].to(errors.device) / _TEMPERATURE**2
     return loss

@@ -27,6 +27,10 @@ class Goal:
         guide = candidate.estimate if self.is_unclear(candidate) else drop
         return max(drop.points, guide.cautious) <= self.max_drop
 
+    def is_near(self, candidate: Candidate) -> bool:
+        """Whether more distillation may well make it accurate."""
+        return self.is_accurate(candidate) or candidate.estimate.points <= (self.max_drop or 0)
+
     def is_unclear(self, candidate: Candidate) -> bool:
         """Whether there were too few images to tell a drop of the budget's size from none."""
         drop = candidate.comparison.drop

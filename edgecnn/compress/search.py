@@ -59,22 +59,21 @@ class Search:
 
     def _climb(self, aim: float) -> None:
         """Bracket the fastest accurate aim with short tries, then push past it with long ones."""
-        earlier = [c for c in self._journal.candidates if self._goal.is_accurate(c)]
-        low, high = max((c.aim for c in earlier), default=1.0), math.inf
+        low, high = self._best_aim(), math.inf
         aim, total, long_tries = max(aim, low * 1.15), self._spare(), 0
         last = None
         while self._spare() > 0 and aim < _HIGHEST_AIM:
             if not long_tries and (high / low < 1.15 or self._spare(3) < 0.5 * total):
                 long_tries = 2 if self._spare(2) > 2 * self._overhead else 1
                 high = min(high, low * _STRIDE) * 1.3  # longer distillation reaches further
-                aim = math.sqrt(low * high)
+                low, aim = self._best_aim(), math.sqrt(low * high)
             seconds = self._spare(long_tries) / long_tries if long_tries else 0.03 * total
             start, plan = monotonic(), self._plan(aim)
             if plan != last:  # a size limit can lead to the same plan, whose student then learns on
                 last, student = plan, self._compressor.cut(plan)
             found = self._finish(student, plan, aim, seconds)
             self._overhead = monotonic() - start - max(seconds, 0)
-            if any(map(self._goal.is_accurate, found)):
+            if any(map(self._goal.is_accurate if long_tries else self._goal.is_near, found)):
                 low = aim
             else:
                 high = aim
@@ -82,6 +81,10 @@ class Search:
                 return
             long_tries = max(0, long_tries - 1)
             aim = min(math.sqrt(low * high), low * _STRIDE)
+
+    def _best_aim(self) -> float:
+        accurate = filter(self._goal.is_accurate, self._journal.candidates)
+        return max((candidate.aim for candidate in accurate), default=1.0)
 
     def _reach(self, speedup: float) -> None:
         """Adjust the aim until the measured speed-up is just enough, then spend the rest on it."""

@@ -17,15 +17,11 @@ _QUINTIC = 3.4445, -4.775, 2.0315
 class Steps:
     """Factors differ in scale by orders of magnitude, so each moves by a share of its own size."""
 
-    def __init__(self, module: nn.Module, dtype: torch.dtype, dense_pace: float) -> None:
+    def __init__(self, module: nn.Module, dtype: torch.dtype) -> None:
         self._module, self._dtype = module, dtype
         sizes = {p: p.detach().square().mean().sqrt().item() for p in module.parameters()}
         self._kernels = [(p, torch.zeros_like(p), size) for p, size in sizes.items() if p.ndim == 4]
-        groups = [
-            {"params": [p], "size": size * (dense_pace if p.ndim == 2 else 1)}
-            for p, size in sizes.items()
-            if p.ndim != 4
-        ]
+        groups = [{"params": [p], "size": size} for p, size in sizes.items() if p.ndim != 4]
         self._adam = torch.optim.Adam(groups, 0, (_MOMENTUM, 0.99), fused=True)
 
     @torch.no_grad()

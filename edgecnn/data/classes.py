@@ -49,11 +49,11 @@ def match_classes(dataset: Dataset, labels: Sequence[str], ids: Sequence[str] = 
     return replace(dataset, labels=table[dataset.labels], classes=())
 
 
-def knows_any(dataset: Dataset, labels: Sequence[str], ids: Sequence[str] = ()) -> bool:
-    """Whether `dataset` has labels that have anything to do with the model's."""
+def knows_classes(dataset: Dataset, labels: Sequence[str], ids: Sequence[str] = ()) -> bool:
+    """Whether `dataset` has labels, and they are the model's by more than a coincidence."""
     if not dataset.classes:
         return dataset.labels is not None
-    return any(_candidates(dataset, labels, ids).values())
+    return 2 * sum(map(bool, _candidates(dataset, labels, ids).values())) >= len(dataset.classes)
 
 
 def _candidates(dataset: Dataset, labels: Sequence[str], ids: Sequence[str]) -> dict[str, set[int]]:

@@ -12,7 +12,7 @@ from ..runtime.errors import DataError
 from ..runtime.wire import read_contents
 from ..support import zoo
 from ..support.files import PathLike
-from .classes import knows_any, match_classes
+from .classes import knows_classes, match_classes
 from .dataset import Dataset
 from .load import load_data
 from .split import hold_out, sample, without
@@ -52,9 +52,9 @@ def assign_roles(
     """Use the splits that are given, and set apart at least `share` to judge if none does."""
     splits, notes = load_data(data), []
     pool = splits.first("train", "val", "test")
-    labelled = knows_any(pool, card.labels, card.wordnet_ids)
+    labelled = knows_classes(pool, card.labels, card.wordnet_ids)
     if not labelled and pool.labels is not None:
-        notes.append(f"No class in {pool.name} is one of the model's, so its labels are not used.")
+        notes.append(f"The classes in {pool.name} are not the model's, so its labels are not used.")
 
     def matched(dataset: Dataset) -> Dataset:
         if labelled or dataset.labels is None or pool.labels is None:

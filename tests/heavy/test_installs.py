@@ -1,6 +1,5 @@
 """The package as users install it, and its files on other runtimes and processors."""
 
-import json
 import shutil
 import site
 import sys
@@ -93,7 +92,9 @@ def test_int8_without_vnni(exported, resnet, digits, tmp_path):
 def test_the_gpu_wheel_never_runs_on_the_cpu_as_cuda(wheel, exported, tmp_path):
     programs, model = environment(tmp_path / "env", wheel, "onnxruntime-gpu"), exported["fp16"]
     edgecnn = programs / "edgecnn"
-    assert "CUDAExecutionProvider" in json.dumps(run(edgecnn, "doctor", "--json", cwd=tmp_path))
+    listed = "import onnxruntime; print(onnxruntime.get_available_providers())"
+    assert "CUDAExecutionProvider" in run(programs / "python", "-c", listed)
+    assert "onnxruntime-gpu" in run(edgecnn, "doctor", cwd=tmp_path)
     for command in (["bench", model], ["validate", model], ["predict", model, "any.png"]):
         said = run(edgecnn, *command, "--provider=cuda", code=2, cwd=tmp_path)
         assert said.count("\n") == 1 and "NVIDIA driver" in said

@@ -28,13 +28,16 @@ def test_vgg16(tmp_path):
 
 
 @pytest.mark.parametrize(("name", "size"), [("alexnet", 224), ("alexnet", 160), ("googlenet", 96)])
-def test_torchvision_architectures(colours, tmp_path, name, size):
+def test_torchvision_architectures(tmp_path, name, size):
     torch.manual_seed(0)
-    module = torchvision.models.get_model(name, num_classes=3)
+    options = {"transform_input": True} if name == "googlenet" else {}
+    module = torchvision.models.get_model(
+        name, num_classes=3, **({"init_weights": False} if options else {})
+    )
     torch.save(module.state_dict(), tmp_path / "net.pt")
     described = {"size": size, "mean": [0.5] * 3, "std": [0.2] * 3, "labels": ["a", "b", "c"]}
     source = {"model": f"torchvision:{name}", "weights": tmp_path / "net.pt"}
-    [file] = edgecnn.export(**source, out=tmp_path, **described).files
+    [file] = edgecnn.export(**source, out=tmp_path, options=options, **described).files
     assert file.comparison.relative_error < 1e-4
     assert edgecnn.validate(file.path, against=source["model"], weights=source["weights"]).passed
 
