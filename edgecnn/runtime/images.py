@@ -5,7 +5,6 @@ from __future__ import annotations
 import io
 import os
 from contextlib import ExitStack
-from pathlib import Path
 from typing import IO, Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -51,7 +50,8 @@ def decode(source: ImageLike, color: str | None, side: int, *, ink: bool = False
                 image.draft(None, (side, side))
             reduced = image.size != size
             image.load()
-            orientation: Any = image.getexif().get(0x0112)
+            bare = image.format == "PNG" and not image.info  # for a tiny one, the search is costly
+            orientation: Any = None if bare else image.getexif().get(0x0112)
             if orientation in _TURNS:
                 image = image.transpose(_TURNS[orientation])
                 size = size[::-1] if orientation > 4 else size
@@ -99,7 +99,7 @@ def _within(image: Any, limit: int) -> Any:
 
 def _as_file(source: object, stack: ExitStack) -> IO[bytes]:
     if isinstance(source, str | os.PathLike):
-        return stack.enter_context(Path(source).open("rb"))
+        return stack.enter_context(open(source, "rb"))  # noqa: PTH123
     if isinstance(source, io.TextIOBase):
         raise ValueError("it is open as text; open it with mode 'rb'")
     if hasattr(source, "read"):

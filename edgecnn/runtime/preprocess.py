@@ -36,7 +36,9 @@ def resize(decoded: Decoded, rule: Preprocessing) -> np.ndarray:
         wide, high = (side * rule.shorter_side // min(width, height) for side in (width, height))
     left, top = round((wide - rule.width) / 2), round((high - rule.height) / 2)
     box, method = (left, top, left + rule.width, top + rule.height), _FILTERS[rule.interpolation]
-    if rule.interpolation == "bicubic" and wide * high <= _MOST_RESIZED:
+    if image.size == (wide, high):
+        image = image if image.size == (rule.width, rule.height) else image.crop(box)
+    elif rule.interpolation == "bicubic" and wide * high <= _MOST_RESIZED:
         # Bicubic overshoot is clipped between Pillow's two passes, whose order follows the sizes.
         image = image.resize((wide, high), method).crop(box)
     else:  # the same pixels, without making those that the crop would drop
