@@ -49,7 +49,7 @@ class Goal:
     def ranked(self, candidates: Iterable[Candidate]) -> list[Candidate]:
         """Those within the limits, best first."""
         valid = [candidate for candidate in candidates if not self.miss(candidate)]
-        if self.speedup:  # the error in the outputs ranks alike with far less noise than the drop
-            return sorted(valid, key=lambda candidate: candidate.comparison.relative_error)
+        if self.speedup:  # the estimate has less noise than a drop from labels
+            return sorted(valid, key=lambda c: (c.estimate.points, c.comparison.relative_error))
         # Under 3% is within the noise of a timing, and no reason to give up any accuracy.
         return sorted(valid, key=lambda c: -c.speedup * (1.03 if c.name.startswith("plain") else 1))

@@ -141,6 +141,14 @@ def test_a_lucky_candidate_is_not_chosen():
     assert replace(goal, max_drop=None, speedup=2, max_bytes=9).miss(lucky) == "size"
 
 
+def test_right_answers_outrank_close_logits():
+    reference = np.tile([1.0, 0.0, -50], (40, 1))
+    outputs = {"flipped": reference[:, [1, 0, 2]], "shifted": reference + 20}
+    found = {name: compare(reference, logits, "logits") for name, logits in outputs.items()}
+    tried = [Candidate(name, "int8", 10, 1.0, 3.0, one, one.drop) for name, one in found.items()]
+    assert Goal(None, 2, None, None).ranked(tried)[0].name == "shifted"
+
+
 @pytest.mark.heavy
 def test_the_whole_search_survives_an_interruption(tmp_path, monkeypatch, digits):
     data, out = tmp_path / "digits.npz", tmp_path / "small.onnx"
