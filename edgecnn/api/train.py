@@ -133,8 +133,10 @@ def train(
         }
         notes = _set_validation_apart(sets, seed)
         say(" ".join(notes))
+        total = sum(map(len, sets.values()))
         examples = {
-            r: from_pixels(Pixels(s, card.preprocessing), team.device) for r, s in sets.items()
+            role: from_pixels(Pixels(dataset, card.preprocessing, total), team.device)
+            for role, dataset in sets.items()
         }
         hashes = sets["train"].hashes()
         content = zlib.crc32(np.append(hashes, examples["train"].labels.numpy()).tobytes())

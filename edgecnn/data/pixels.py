@@ -22,7 +22,8 @@ _CHUNK = 8
 class Pixels:
     """Preprocessed uint8 images. Every image is read once up front, so bad ones are named early."""
 
-    def __init__(self, dataset: Dataset, rule: Preprocessing) -> None:
+    def __init__(self, dataset: Dataset, rule: Preprocessing, part_of: int = 0) -> None:
+        """With `part_of`, they stay in memory only if so many images would fit."""
         self.dataset, self.rule, self.labels = dataset, rule, dataset.labels
         self._array: np.ndarray | None = None
         self._other: Pixels | None = None
@@ -30,7 +31,7 @@ class Pixels:
         if unchanged and dataset.images.shape[1:] == rule.shape:
             self._array = dataset.images
             return
-        fits = len(self) * math.prod(rule.shape) <= MEMORY_BYTES
+        fits = max(len(self), part_of) * math.prod(rule.shape) <= MEMORY_BYTES
         array = np.empty((len(self), *rule.shape), np.uint8) if fits else None
         self._decode(np.arange(len(self)), array, "Reading images")
         self._array = array

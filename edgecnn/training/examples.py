@@ -45,8 +45,13 @@ def infer(module: torch.nn.Module, examples: Examples, team: Team, title: str) -
     """The module's output for every example, on the CPU, with the work shared by the team."""
 
     def work(indices: np.ndarray) -> list[torch.Tensor]:
-        starts = track(range(0, len(indices), examples.batch), title)
-        return [module(examples.inputs(indices[i : i + examples.batch])).cpu() for i in starts]
+        # One array: a small result kept from each batch would pin that batch's freed memory.
+        rows: list[torch.Tensor] = []
+        for start in track(range(0, len(indices), examples.batch), title):
+            outputs = module(examples.inputs(indices[start : start + examples.batch]))
+            rows = rows or [torch.empty(len(indices), *outputs.shape[1:])]
+            rows[0][start : start + len(outputs)] = outputs
+        return rows
 
     with evaluating(module), torch.no_grad():
         return team.share(work, len(examples))
