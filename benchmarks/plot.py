@@ -23,5 +23,5 @@ for name, time, size, _, _, drop in rows:
 axes.set(xlabel="speed, against OpenVINO with NNCF", ylabel="top-1 drop (points, 95% interval)")
 axes.set(xlim=(0, None), title="VGG16 at batch 1 on two cores")
 axes.grid(alpha=0.3)
-axes.legend(loc="upper left", fontsize=8)
+axes.legend(loc="lower left", fontsize=8)
 (docs / "trade-off.svg").write_bytes(render(axes.figure, "svg"))

@@ -10,7 +10,7 @@ from pathlib import Path
 from ..runtime.errors import DataError, first_line
 from .dataset import as_index, fold, is_index
 from .tables import LABEL_HEADERS
-from .text import read_lines, read_rows
+from .text import Row, read_lines, read_rows
 
 Labels = tuple[tuple[str, ...], tuple[str, ...]]
 _WORDNET = re.compile(r"(n\d{8})[\s,;|]+(.+)", re.IGNORECASE)
@@ -40,9 +40,8 @@ def _from_table(path: Path, lines: list[str]) -> tuple[str, ...]:
     rows = list(read_rows(path, lines))
     if len(rows) == 1:
         return tuple(rows[0][1])
-    start = next(
-        (i for i, (_, c) in enumerate(rows) if len(c) == 2 and any(map(is_index, c))), None
-    )
+    rows = _named_columns(rows)
+    start = next((i for i, (_, cells) in enumerate(rows) if _has_index(cells)), None)
     if start is not None and start < 4:
         column = 0 if is_index(rows[start][1][0]) else 1
         for number, cells in rows[start:]:
@@ -53,6 +52,20 @@ def _from_table(path: Path, lines: list[str]) -> tuple[str, ...]:
     names = [cells[0] if len(cells) == 1 else lines[number - 1].strip() for number, cells in rows]
     headers = [i for i, name in enumerate(names[:3]) if fold(name) in ("name", *LABEL_HEADERS[:4])]
     return tuple(names[headers[-1] + 1 :] if headers else names)
+
+
+def _has_index(cells: list[str]) -> bool:
+    return len(cells) > 1 and (is_index(cells[0]) or (len(cells) == 2 and is_index(cells[1])))
+
+
+def _named_columns(rows: list[Row]) -> list[Row]:
+    """Only the index and the name, where a header picks them out of more columns."""
+    for place, (_, cells) in enumerate(rows[:4]):
+        header, kinds = list(map(fold, cells)), (("index", "id"), ("name", *LABEL_HEADERS[:5]))
+        columns = [header.index(x) for kind in kinds for x in [x for x in kind if x in header][:1]]
+        if len(columns) == 2 and len(header) > 2:
+            return [(n, [c[i] for i in columns if i < len(c)]) for n, c in rows[place:]]
+    return rows
 
 
 def _from_json(path: Path, text: str) -> tuple[str, ...]:

@@ -177,6 +177,14 @@ def test_table_errors(scratch, text, cause):
         load_data(scratch / "t.csv")
 
 
+def test_a_label_table_with_more_columns(tmp_path):
+    (tmp_path / "labels.csv").write_text("Name;Remarks;ID\ndog;;1\ncat;checked;0\n")
+    assert parse_labels(tmp_path / "labels.csv")[0] == ("cat", "dog")
+    (tmp_path / "labels.csv").write_text("0,cat,checked\n1,dog,checked\n")
+    with pytest.raises(DataError, match="line 1"):
+        parse_labels(tmp_path / "labels.csv")
+
+
 def test_npz(tmp_path):
     path = tmp_path / "d.npz"
     np.savez(
