@@ -153,4 +153,6 @@ class Compressor:
         )
         card = replace(card, source=source, preprocessing=scaled(rule, student.scale))
         trained_on = np.append(self._network.trained_on, self._pixels.dataset.hashes())
-        return Network(student.module, stamped(card, student.module), trained_on)
+        # Traced with channels last, global pooling turns into slow index arithmetic.
+        module = copy.deepcopy(student.module).to(memory_format=torch.contiguous_format)
+        return Network(module, stamped(card, module), trained_on)

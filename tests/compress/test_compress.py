@@ -108,6 +108,7 @@ def test_a_smaller_input_travels_with_the_file(colours, tmp_path):
     small = compressor.as_network(student)
     assert small.card.preprocessing.shape == (96, 96, 3)
     model, card = fp32_graph(small, "uint8-nhwc")
+    assert "Range" not in {node.op_type for node in model.graph}
     write_graph(ir.to_proto(model), tmp_path / "small.onnx")
     add_card(tmp_path / "small.onnx", card)
     for source in (network.module, small.module):
