@@ -78,13 +78,14 @@ def report(
     rules = {one.card.preprocessing for one in predictors}
     pixels = {rule: Pixels(dataset, rule) for rule in rules} if dataset else {}
     say("Timing")
-    samples = sample_latency({one: predictor_workload(one).call for one in predictors}, 2)
+    workloads = {one: predictor_workload(one) for one in predictors}
+    samples = sample_latency({one: workload.call for one, workload in workloads.items()}, 2)
     reference, entries, first = load_graph(Path(predictors[0].name)), [], None
     for predictor in predictors:
         path, own = Path(predictor.name), pixels.get(predictor.card.preprocessing)
         graph = reference if predictor is predictors[0] else load_graph(path)
         say(f"Measuring {path}")
-        times = profile(path, graph, predictor_workload(predictor).threads)
+        times = profile(path, graph, workloads[predictor].threads)
         beliefs, found, errors = None, None, {}
         if own:
             beliefs = to_probabilities(outputs_of(predictor, own, "Running"), predictor.card.output)
@@ -101,5 +102,5 @@ def report(
         entries.append(Entry(path, size, samples[predictor], times, errors, beliefs, found))
     machine = this_machine()
     write_page(Path(out), entries, card.labels, pixels.get(card.preprocessing), machine)
-    rows = (ReportedFile(e.path, e.bytes, Latency.of(e.seconds), e.comparison) for e in entries)
+    rows = (ReportedFile(e.path, e.bytes, e.latency, e.comparison) for e in entries)
     return Report(Path(out), tuple(rows), machine)

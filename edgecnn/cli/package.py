@@ -29,8 +29,15 @@ def package(
     from .output import reporting
 
     with reporting(_show, as_json) as report:
-        wheels = {"platform": platform, "python_version": python_version}
-        report(edgecnn.package(file, target=target, out=out, name=name, **wheels))  # type: ignore[arg-type]
+        result = edgecnn.package(
+            file,
+            target=target,
+            out=out,
+            name=name,
+            platform=platform,
+            python_version=python_version,
+        )
+        report(result)
 
 
 def _show(result: "Package") -> None:

@@ -51,10 +51,10 @@ class Whitened:
 
     def channel_errors(self) -> torch.Tensor:
         """The error at rank 0, 1, 2, ..."""
-        return _tail_sums(self._channel[0])
+        return tail_sums(self._channel[0])
 
     def spatial_errors(self) -> torch.Tensor:
-        return _tail_sums(_spectrum((self._half @ self._roots[2]).flatten(0, 1))[0])
+        return tail_sums(_spectrum((self._half @ self._roots[2]).flatten(0, 1))[0])
 
     def parts(self, spatial: int, channel: int, mean_output: torch.Tensor) -> list[nn.Module]:
         """The layers for these ranks (0 for no such cut), with `mean_output` kept as it was."""
@@ -99,7 +99,7 @@ def _spectrum(matrix: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
     return energies.flip(0).clamp(min=0), vectors.flip(1)
 
 
-def _tail_sums(energies: torch.Tensor) -> torch.Tensor:
+def tail_sums(energies: torch.Tensor) -> torch.Tensor:
     return torch.cat([energies.flip(0).cumsum(0).flip(0), energies.new_zeros(1)])
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import torch
 
+from .factorize import tail_sums
 from .layers import Layer
 from .statistics import Statistics
 
@@ -33,7 +34,7 @@ def rank_channels(
         row = left[best] / left[best, best].clamp(min=1e-30)
         weighted.addr_(weighted[:, best].clone(), row, alpha=-1)
         left.addr_(left[:, best].clone(), row, alpha=-1)
-    return order, torch.cat([gains.flip(0).cumsum(0).flip(0), gains.new_zeros(1)]).float()
+    return order, tail_sums(gains).float()
 
 
 def narrow(

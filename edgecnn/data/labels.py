@@ -9,7 +9,7 @@ from pathlib import Path
 
 from ..runtime.errors import DataError, first_line
 from .dataset import as_index, fold, is_index
-from .tables import LABEL_HEADERS
+from .tables import LABEL_HEADERS, find_column
 from .text import Row, read_lines, read_rows
 
 Labels = tuple[tuple[str, ...], tuple[str, ...]]
@@ -61,10 +61,11 @@ def _has_index(cells: list[str]) -> bool:
 def _named_columns(rows: list[Row]) -> list[Row]:
     """Only the index and the name, where a header picks them out of more columns."""
     for place, (_, cells) in enumerate(rows[:4]):
-        header, kinds = list(map(fold, cells)), (("index", "id"), ("name", *LABEL_HEADERS[:5]))
-        columns = [header.index(x) for kind in kinds for x in [x for x in kind if x in header][:1]]
-        if len(columns) == 2 and len(header) > 2:
-            return [(n, [c[i] for i in columns if i < len(c)]) for n, c in rows[place:]]
+        header = list(map(fold, cells))
+        index = find_column(header, ("index", "id"))
+        name = find_column(header, ("name", *LABEL_HEADERS[:5]))
+        if index is not None and name is not None and len(header) > 2:
+            return [(n, [c[i] for i in (index, name) if i < len(c)]) for n, c in rows[place:]]
     return rows
 
 

@@ -37,7 +37,7 @@ def _counting(count: int) -> list[list[str]]:
     return [[str(i + start) for i in range(count)] for start in (0, 1)]
 
 
-def _column(header: list[str], names: Iterable[str]) -> int | None:
+def find_column(header: list[str], names: Iterable[str]) -> int | None:
     return next((header.index(name) for name in names if name in header), None)
 
 
@@ -60,7 +60,7 @@ def _labelled(path: Path, images: np.ndarray, names: list[str]) -> Dataset:
 def _path_table(path: Path, header: list[str], rows: list[Row]) -> Splits:
     file_column = next(i for i, cell in enumerate(rows[0][1]) if is_image_name(cell))
     width = max(len(cells) for _, cells in rows)
-    split_column, label_column = _column(header, ["split"]), _column(header, LABEL_HEADERS)
+    split_column, label_column = find_column(header, ["split"]), find_column(header, LABEL_HEADERS)
     used = {i for _, cells in rows for i, cell in enumerate(cells) if cell}
     others = sorted(used - {file_column, split_column})
     if label_column is None and len(others) > 1:
@@ -99,7 +99,7 @@ def _pixel_table(path: Path, header: list[str], width: int, rows: Iterable[Row])
     side = math.isqrt(width)
     if width - side * side > 1:
         raise DataError(f"{path}: {width} columns are not a label and a square of grey pixels")
-    label_column = (_column(header, LABEL_HEADERS) or 0) if width > side * side else None
+    label_column = (find_column(header, LABEL_HEADERS) or 0) if width > side * side else None
     names, pixels = [], bytearray()
     for number, cells in rows:
         if len(cells) != width:
