@@ -7,11 +7,10 @@ from pathlib import Path
 
 import numpy as np
 from PIL import Image
-from samples import as_phone_photo
+from samples import as_phone_photo, labelled
 
 from edgecnn import Predictor
-from edgecnn.data.roles import load_judges
-from edgecnn.measure.compare import compare
+from edgecnn.evaluate.compare import compare
 from edgecnn.support.parallel import ordered_map
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
@@ -22,7 +21,7 @@ parser.add_argument("file")
 parser.add_argument("data", help="labelled photos, or MNIST")
 args = parser.parse_args()
 predictor = Predictor(args.file)
-dataset = load_judges(args.data, predictor.card, "test", "val", "train")
+dataset = labelled(args.data, predictor.card)
 random = np.random.default_rng(2027)
 
 

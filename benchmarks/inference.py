@@ -9,14 +9,15 @@ from pathlib import Path
 import numpy as np
 from peers import ENGINES, Peers, openvino_calls
 from rounds import fastest, race, ratio
+from samples import labelled
 
 from edgecnn import Predictor
 from edgecnn.cli.output import print_table
+from edgecnn.data.hashes import stored_hashes
 from edgecnn.data.load import load_data
 from edgecnn.data.pixels import Pixels
-from edgecnn.data.roles import load_judges
 from edgecnn.data.split import sample
-from edgecnn.measure.compare import compare
+from edgecnn.evaluate.compare import compare
 from edgecnn.measure.machine import this_machine
 from edgecnn.networks.load import load_network
 from edgecnn.support.units import duration, percent, size
@@ -39,7 +40,7 @@ rule, work = network.card.preprocessing, args.work / network.card.source.sha256[
 work.mkdir(parents=True, exist_ok=True)
 fit = Pixels(sample(load_data(args.fit).first("train"), min(32 * rule.batch, 1000)), rule)
 peers = Peers(network, list(fit.take(np.arange(len(fit)))), work, args.batch)
-report = load_judges(args.report, network.card, "test", "val", "train")
+report = labelled(args.report, network.card)
 
 entries = {}  # name: (file, call, the preprocessing that it takes)
 for file in args.files:
@@ -70,7 +71,7 @@ def answers(name):
     file, call, own = entries[name]
     with file.open("rb") as content:
         digest = hashlib.file_digest(content, "sha256")
-    digest.update(name.encode() + report.hashes().tobytes())
+    digest.update(name.encode() + stored_hashes(report).tobytes())
     kept = work / f"{digest.hexdigest()[:16]}.npy"
     if not kept.exists():
         starts = range(0, len(report), args.batch)

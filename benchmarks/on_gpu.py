@@ -11,7 +11,7 @@ from rounds import race, ratio
 
 import edgecnn
 from edgecnn.cli.output import print_table
-from edgecnn.measure.machine import this_machine
+from edgecnn.measure.target import Target
 from edgecnn.networks.load import load_network
 from edgecnn.runtime.preprocess import normalize
 from edgecnn.runtime.session import ort
@@ -48,7 +48,7 @@ def contenders(model, scratch):
 
 
 try:
-    print(this_machine("cuda"))
+    print(Target("cuda").machine())
     for model in sys.argv[1:] or ["lenet5", "vgg16"]:
         with tempfile.TemporaryDirectory() as scratch:
             times = race(contenders(model, scratch), 30)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
-from edgecnn.measure.figures import render
+from edgecnn.reporting.figures import render
 
 docs = Path(__file__).parents[1] / "docs"
 section = (

@@ -1,10 +1,20 @@
-"""Stand-ins for pictures that the public data sets lack."""
+"""Images to report on, and stand-ins for pictures that the public data sets lack."""
 
 import io
 from functools import cache
 
 import numpy as np
 from PIL import Image, ImageChops
+
+from edgecnn.data.classes import match_classes
+from edgecnn.data.load import load_data
+
+
+def labelled(data, card):
+    """The whole test split, or else validation, or else all, as the data set publishes it."""
+    return match_classes(
+        load_data(data).first("test", "val", "train"), card.labels, card.wordnet_ids
+    )
 
 
 @cache

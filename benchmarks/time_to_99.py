@@ -17,7 +17,7 @@ from torchvision import datasets, transforms
 import edgecnn
 from edgecnn.networks.factory import from_zoo
 from edgecnn.networks.load import load_network
-from edgecnn.training import loop
+from edgecnn.training import supervised
 
 MOST_EPOCHS = 30
 folder, rounds = Path(sys.argv[1]), int(sys.argv[2]) if len(sys.argv) > 2 else 3
@@ -54,13 +54,13 @@ def usual(clock, seed):
 
 
 def ours(clock, seed):
-    def watched(module, *arguments, validate=loop.infer):
+    def watched(module, *arguments, validate=supervised.infer):
         outputs = validate(module, *arguments)
         clock.after_epoch(module)
         return outputs
 
-    with mock.patch.object(loop, "infer", watched):
-        edgecnn.train("lenet5", data=folder, out=root / "lenet5.safetensors", seed=seed)
+    with mock.patch.object(supervised, "infer", watched):
+        edgecnn.train("lenet5", data=folder, out=root / "lenet5.safetensors", seed=seed, force=True)
 
 
 with tempfile.TemporaryDirectory() as name:

@@ -12,7 +12,7 @@ import numpy as np
 
 import edgecnn
 from edgecnn.data.load import load_data
-from edgecnn.data.split import sample, without
+from edgecnn.data.split import sample
 from edgecnn.networks.weights import read_weights
 from edgecnn.support import zoo
 from edgecnn.support.progress import show_progress
@@ -26,8 +26,8 @@ with tempfile.TemporaryDirectory() as scratch, show_progress():
 
     # Both parts come from MNIST's training set, so that its test set never steers an export.
     pool, trained_on = load_data(mnist).first("train"), read_weights(run.checkpoint).trained_on
-    fit = sample(pool.subset(np.isin(pool.hashes(), trained_on)), 250)
-    check = sample(without(pool, trained_on), 1000)
+    fit = sample(pool.subset(trained_on.among(pool)), 250)
+    check = sample(pool.subset(~trained_on.among(pool)), 1000)
     np.savez_compressed(
         zoo.DIGITS,
         x_train=fit.images[..., 0],

@@ -19,6 +19,8 @@ from PIL import Image
 
 import edgecnn
 from edgecnn.cli import main
+from edgecnn.evaluate.compare import Comparison
+from edgecnn.evaluate.drop import Drop
 
 ROOT = Path(__file__).parents[1]
 RGB = {"size": 32, "mean": [0.5, 0.4, 0.3], "std": [0.2, 0.25, 0.3]}
@@ -32,6 +34,7 @@ def cli(*arguments, stdin=b""):
     code = 0
     with (
         mock.patch.multiple(sys, argv=["edgecnn", *map(str, arguments)], **streams),
+        mock.patch("signal.signal"),
         warnings.catch_warnings(),
     ):
         try:
@@ -112,6 +115,13 @@ def small_cnn(outputs=3, *last):
         *(nn.Conv2d(16, 16, 3, padding=1), nn.ReLU(), nn.AdaptiveAvgPool2d(1), nn.Flatten()),
         *(nn.Dropout(0.5), nn.Linear(16, outputs), *last),
     )
+
+
+def comparison(images, lost=0, gained=0):
+    """That of a file which loses and gains so many answers, and whose outputs are close."""
+    losses = np.repeat([1.0, -1.0, 0.0], [lost, gained, images - lost - gained])
+    estimate = Drop.of(np.zeros(images), estimated=True)
+    return Comparison(images, 0.0, 0.0, 1.0, 100.0, 100.0, 100.0, Drop.of(losses), estimate)
 
 
 def photo(width=96, height=64, seed=0):

@@ -2,44 +2,23 @@
 
 from __future__ import annotations
 
-import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import islice, product
+from itertools import islice
 from pathlib import Path
 
 from ..data.folders import find_images
-from ..measure.cold import ColdStart, measure_cold_start
-from ..measure.latency import Latency, measure_latency
-from ..measure.machine import Machine, this_machine
-from ..measure.scenarios import Paced, Stages, measure_paced, measure_stages
-from ..measure.workload import Setup, Workload, load_workload, read_card
-from ..runtime.cuda_setup import require_cuda
-from ..runtime.errors import InputError, check_choice, check_count
-from ..runtime.session import MAX_BATCH, MAX_THREADS, PROVIDERS
+from ..measure.machine import Machine
+from ..measure.target import Target
+from ..measure.timings import Timing, time_files
+from ..runtime.card import MAX_SIDE
+from ..runtime.errors import InputError, check_count
+from ..runtime.session import read_card
 from ..support import zoo
 from ..support.extras import has_export, require_export
-from ..support.files import PathLike
-from ..support.progress import say
+from ..support.outputs import PathLike, temporary_folder
 
-_MOST_IMAGES = 200
-
-
-@dataclass(frozen=True)
-class Timing:
-    """One file at one thread count and batch size. `provider` is the one that really ran."""
-
-    file: str
-    bytes: int
-    provider: str
-    threads: int
-    batch: int
-    cold: ColdStart
-    latency: Latency
-    images_per_second: float
-    without_copies: Latency | None
-    stages: Stages | None = None
-    paced: Paced | None = None
+_MOST_IMAGES = 200  # enough for steady medians
 
 
 @dataclass(frozen=True)
@@ -81,26 +60,29 @@ def bench(
         max_memory: A limit on the peak memory, in bytes.
         max_size: A limit on the file's size, in bytes.
     """
-    check_choice("provider", provider, tuple(PROVIDERS))
-    thread_counts: Sequence[int | None] = _counts("threads", threads, MAX_THREADS) or (None,)
-    batches = _counts("batch", batch, MAX_BATCH) or [1]
-    _counts("shape", shape, 4096)
+    thread_counts: Sequence[int | None] = _listed(threads) or (None,)
+    targets = [Target(provider, n, size) for n in thread_counts for size in _listed(batch) or [1]]
+    for side in shape:
+        check_count("shape", side, MAX_SIDE)
     if not 0 < seconds <= 3600:
         raise InputError(f"seconds must be above 0 and at most 3,600; got {seconds}")
     if rate is not None and not 0.1 <= rate <= 10_000:
         raise InputError(f"the rate must be from 0.1 to 10,000 calls a second; got {rate}")
     paths = [] if images is None else _image_paths(Path(images))
-    if provider == "cuda":
-        require_cuda()
-    with tempfile.TemporaryDirectory(prefix="edgecnn-") as scratch:
-        files = _files(models, provider, Path(scratch))
-        carded = {file: read_card(file) is not None for file in files}
-        timings = []
-        for count, size in product(thread_counts, batches):
-            setups = [Setup(f, provider, count, size, carded[f], tuple(shape)) for f in files]
-            timings += _time_together(setups, files, seconds, paths, rate)
-    misses = tuple(line for t in timings for line in _misses(t, max_latency, max_memory, max_size))
-    return Benchmark(tuple(timings), this_machine(provider), misses, not misses)
+    machine = targets[0].machine()
+    with temporary_folder() as scratch:
+        files = _files(models, targets[0], scratch)
+        timings = [
+            row for one in targets for row in time_files(files, one, seconds, shape, paths, rate)
+        ]
+    misses = tuple(
+        line for row in timings for line in row.misses(max_latency, max_memory, max_size)
+    )
+    return Benchmark(tuple(timings), machine, misses, not misses)
+
+
+def _listed(values: int | Sequence[int]) -> list[int]:
+    return [values] if isinstance(values, int) else list(values)
 
 
 def _image_paths(path: Path) -> list[str]:
@@ -110,34 +92,12 @@ def _image_paths(path: Path) -> list[str]:
     return paths
 
 
-def _misses(
-    timing: Timing, latency: float | None, memory: int | None, size: int | None
-) -> Iterator[str]:
-    row = f"{timing.file}, {timing.threads} threads, batch {timing.batch}"
-    for name, found, limit, unit in (
-        ("median latency", timing.latency.p50, latency, "ms"),
-        ("peak memory", timing.cold.peak_bytes, memory, "bytes"),
-        ("size", timing.bytes, size, "bytes"),
-    ):
-        if limit is not None and found is None:
-            raise InputError(f"the {name} cannot be measured on this system")
-        if limit is not None and found is not None and found > limit:
-            yield f"{row}: its {name} is {round(found, 4):,} {unit}, over the limit of {limit:,}"
-
-
-def _counts(name: str, values: int | Sequence[int], most: int) -> list[int]:
-    counts = [values] if isinstance(values, int) else list(values)
-    for count in counts:
-        check_count(name, count, most)
-    return counts
-
-
-def _files(models: Sequence[PathLike], provider: str, scratch: Path) -> dict[str, str]:
+def _files(models: Sequence[PathLike], target: Target, scratch: Path) -> dict[str, str]:
     """The paths to time, each with the name to show."""
     bundled = {str(zoo.LENET5_FILE): "lenet5 (bundled, fp32)"}
     if not models:
         found = [str(path) for path in sorted(Path("exports").glob("[!.]*.onnx"))]
-        usable = [file for file in found if provider == "cpu" or not _is_int8(file)]
+        usable = [file for file in found if _suits(file, target)]
         return {file: file for file in usable} or bundled
     files = {}
     for number, model in enumerate(map(str, models)):
@@ -149,43 +109,11 @@ def _files(models: Sequence[PathLike], provider: str, scratch: Path) -> dict[str
             require_export()
             from .export import export
 
-            made = export(model, provider=provider, out=scratch / str(number)).files
+            made = export(model, provider=target.provider, out=scratch / str(number)).files
             files |= {str(file.path): f"{model} ({file.precision})" for file in made}
     return files
 
 
-def _is_int8(file: str) -> bool:
+def _suits(file: str, target: Target) -> bool:
     card = read_card(file)
-    return card is not None and card.precision == "int8"
-
-
-def _time_together(
-    setups: list[Setup], names: dict[str, str], seconds: float, paths: list[str], rate: float | None
-) -> list[Timing]:
-    say(f"Timing batch {setups[0].batch}")
-    workloads = {setup: load_workload(setup) for setup in setups}
-    calls = {(setup, True): workload.call for setup, workload in workloads.items()}
-    calls |= {(s, False): w.without_copies for s, w in workloads.items() if w.without_copies}
-    found = measure_latency(calls, seconds)
-    return [
-        Timing(
-            file=names[setup.file],
-            bytes=Path(setup.file).stat().st_size,
-            provider=workload.provider,
-            threads=workload.threads,
-            batch=setup.batch,
-            cold=measure_cold_start(setup),
-            latency=found[setup, True],
-            images_per_second=1e3 * setup.batch / found[setup, True].mean,
-            without_copies=found.get((setup, False)),
-            stages=_stages(setup, workload, paths),
-            paced=measure_paced(workload.call, rate, max(seconds, 3)) if rate else None,
-        )
-        for setup, workload in workloads.items()
-    ]
-
-
-def _stages(setup: Setup, workload: Workload, paths: list[str]) -> Stages | None:
-    if paths and not workload.predictor:
-        raise InputError(f"{setup.file} has no model card, so its preprocessing cannot be timed")
-    return measure_stages(workload.predictor, paths) if paths and workload.predictor else None
+    return card is None or card.precision not in target.traits.refuses

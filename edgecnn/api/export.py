@@ -10,57 +10,57 @@ from typing import Unpack
 
 from torch import nn
 
-from ..convert.destination import Destination
-from ..convert.precisions import Converter
-from ..convert.source import Source, open_source
-from ..data.patterns import patterns
-from ..data.pixels import Pixels
-from ..data.roles import assign_roles, bundled_data, load_judges
-from ..data.split import sample
-from ..measure.compare import Comparison, check_budget, compare, outputs_of
-from ..measure.latency import measure_latency
+from ..data.roles import bundled_data
+from ..evaluate.budget import DEFAULT_MAX_DROP, Budget, Verdict
+from ..evaluate.compare import Comparison
 from ..measure.machine import Machine, this_machine
-from ..measure.workload import predictor_workload
+from ..measure.target import Target
 from ..networks.description import Description
+from ..networks.source import open_source
 from ..runtime.card import INPUTS, PRECISIONS
-from ..runtime.cuda_setup import require_cuda
 from ..runtime.errors import CheckError, InputError, ProviderError, check_choice, check_count
-from ..runtime.predictor import Predictor
-from ..runtime.session import PROVIDERS
-from ..support.files import PathLike, staging
+from ..search.build import Builder
+from ..search.candidate import Candidate
+from ..search.destination import ExportFiles
+from ..search.images import calibration_count, export_roles
+from ..search.plain import build_plain, with_latencies
+from ..support.outputs import PathLike
 from ..support.progress import say
 
 
 @dataclass(frozen=True)
 class ExportedFile:
-    """One precision. `path` is None if it failed, and `latency_ms` if it was not measured."""
+    """One precision. `path` is None if it failed, and `latency_ms` if it was not measured.
+
+    `failure` says why the verdict is over, and `doubt` why it cannot be told. `comparison` is on
+    the test images if there are any.
+    """
 
     precision: str
     path: Path | None
     bytes: int
-    comparison: Comparison | None
+    comparison: Comparison
+    verdict: Verdict
     failure: str | None
-    latency_ms: float | None = None
+    doubt: str | None
+    images_needed: int | None
+    latency_ms: float | None
 
 
 @dataclass(frozen=True)
 class ExportReport:
-    """`fastest` is the fastest passing file at batch 1 on `machine`."""
+    """`passed` is set if every file is within the budget.
+
+    `fastest` is the fastest such file at batch 1 on `machine`, or failing that the fastest written.
+    """
 
     files: tuple[ExportedFile, ...]
     fastest: Path | None
     passed: bool
+    max_drop: float
     provider: str
     machine: Machine
     notes: tuple[str, ...]
-
-
-@dataclass(frozen=True)
-class _Images:
-    fit: Pixels
-    judge: Pixels
-    test: Pixels | None
-    notes: list[str]
 
 
 def export(
@@ -74,7 +74,7 @@ def export(
     name: str | None = None,
     out: PathLike = "exports",
     input: str = "uint8-nhwc",
-    max_drop: float = 1.0,
+    max_drop: float = DEFAULT_MAX_DROP,
     calibration_images: int | None = None,
     force: bool = False,
     **description: Unpack[Description],
@@ -98,55 +98,91 @@ def export(
         description: Labels and preprocessing, where the weights do not bring them.
 
     Raises:
-        CheckError: A file failed its check and was not written. Those that passed were, and the
-            error's `report` describes all of them.
+        CheckError: A file was over the budget, and was not written. The others were, and the
+            error's `report` describes all of them. An unproven file is written, and is no error.
     """
     asked = [precision] if isinstance(precision, str) else list(precision)
     for one in asked:
         check_choice("precision", one, PRECISIONS)
-    check_choice("provider", provider, tuple(PROVIDERS))
     check_choice("input", input, INPUTS)
-    check_budget(max_drop)
+    if calibration_images is not None:
+        check_count("calibration_images", calibration_images, 100_000)
+    budget, target = Budget(max_drop), Target(provider)
     source = open_source(model, weights, description)
     data = bundled_data(source.card) if data is None else data
-    if "int8" in asked and data is None:
-        raise InputError(
-            "int8 needs real images to calibrate on: pass --data. They need no labels."
-        )
-    second = ["fp16"] if provider == "cuda" else ["int8"] if data else []
-    precisions = [one for one in PRECISIONS if one in (asked or ["fp32", *second])]
-    name = _default_name(model, weights) if name is None else name
-    destination = Destination(Path(out), name, replace(source.card, input=input), force)
-    if isinstance(model, str | Path) and Path(model).resolve() in map(
-        Path.resolve, destination.paths.values()
-    ):
-        raise InputError(f"{model} would be replaced by its own export; pass another --name")
-    images = _gather(source, data, val, calibration_images)
-    places, notes = _places(precisions, provider)
-    if not asked and not second:
-        notes.append("For int8, pass --data with a folder of typical images. They need no labels.")
-    with staging(Path(out)) as scratch:
-        say("Converting to ONNX")
-        converter = Converter(source, input, images.fit, images.judge, max_drop)
-        files = [_make(converter, one, scratch, places[one] or "cpu") for one in precisions]
-        files = _measure(files, source, images.test, places)
-        removed = destination.publish({file.precision: file.path for file in files if file.path})
-    files = [replace(f, path=f.path and destination.paths[f.precision]) for f in files]
-    notes += [f"Removed {path}, which no longer matched." for path in removed]
-    timed = {
-        f.path: f.latency_ms for f in files if f.latency_ms and places[f.precision] == provider
+    precisions, notes = _precisions(asked, target, has_data=data is not None)
+    try:
+        machine, works = target.machine(), True
+    except ProviderError as error:
+        machine, works = this_machine(), False
+        notes.append(f"Checked on the CPU; {provider.upper()} latency is unmeasured. {error}")
+    places = {
+        p: target if works and p not in target.traits.refuses else Target() for p in precisions
     }
+    name = _default_name(model, weights) if name is None else name
+    destination = ExportFiles(Path(out), name, replace(source.card, input=input), force)
+    with destination.claimed([model, weights]) as folder:
+        calibration = calibration_images or calibration_count(source.card.preprocessing)
+        roles = export_roles(source, data, val, calibration)
+        say("Converting to ONNX")
+        builder = Builder(source, roles, budget, folder, calibration, input, may_stop_early=True)
+        built = {one: build_plain(builder, one, places[one]) for one in precisions}
+        good = list(filter(builder.policy.is_allowed, built.values()))
+        timed = [c for c in good if works and c.precision in target.traits.precisions]
+        built |= {c.precision: c for c in with_latencies(builder, timed, target)}
+        files = [_described(builder, built[p], places[p], destination.paths[p]) for p in precisions]
+        notes += destination.deliver(good, [f.precision for f in files if f.failure], budget)
+    fastest = min(
+        (file for file in files if file.latency_ms),
+        key=lambda file: (file.verdict != Verdict.WITHIN, file.latency_ms),
+        default=None,
+    )
     report = ExportReport(
         files=tuple(files),
-        fastest=min(timed, key=timed.__getitem__, default=None),
-        passed=not any(file.failure for file in files),
+        fastest=fastest.path if fastest else None,
+        passed=all(file.verdict == Verdict.WITHIN for file in files),
+        max_drop=max_drop,
         provider=provider,
-        machine=this_machine("cuda" if "cuda" in places.values() else "cpu"),
-        notes=(*images.notes, *converter.notes, *notes),
+        machine=machine,
+        notes=(*roles.notes, *builder.notes, *notes),
     )
     if failures := [f"{f.precision} was not written: {f.failure}" for f in files if f.failure]:
         raise CheckError("; ".join(failures), report)
     return report
+
+
+def _precisions(asked: list[str], target: Target, has_data: bool) -> tuple[list[str], list[str]]:
+    """Those to make, and notes on them."""
+    wanted, notes = set(asked or target.traits.precisions), []
+    if "int8" in wanted and not has_data:
+        if asked:
+            raise InputError(
+                "int8 needs real images to calibrate on: pass --data. They need no labels."
+            )
+        wanted.remove("int8")
+        notes.append("For int8, pass --data with a folder of typical images. They need no labels.")
+    for precision in wanted - set(target.traits.precisions):
+        notes.append(
+            f"{precision} is not meant for {target.provider}, so its latency is unmeasured."
+        )
+    return [precision for precision in PRECISIONS if precision in wanted], notes
+
+
+def _described(builder: Builder, candidate: Candidate, target: Target, path: Path) -> ExportedFile:
+    is_written = builder.policy.is_allowed(candidate)
+    test = builder.test(candidate, target) if is_written else None
+    ruling = builder.policy.ruling(candidate, test)
+    return ExportedFile(
+        precision=candidate.precision,
+        path=path if is_written else None,
+        bytes=candidate.bytes,
+        comparison=test or candidate.comparison,
+        verdict=ruling.verdict,
+        failure=None if is_written else ruling.reason,
+        doubt=ruling.reason if ruling.verdict == Verdict.CANNOT_TELL else None,
+        images_needed=ruling.images_needed,
+        latency_ms=candidate.latency_ms,
+    )
 
 
 def _default_name(model: PathLike | nn.Module, weights: PathLike | None) -> str:
@@ -154,78 +190,3 @@ def _default_name(model: PathLike | nn.Module, weights: PathLike | None) -> str:
         return type(model).__name__.lower()
     path = Path(model if weights is None else weights)
     return path.stem if path.is_file() else re.split("[:/]", str(model))[-1]
-
-
-def _gather(
-    source: Source, data: PathLike | None, val: PathLike | None, most: int | None
-) -> _Images:
-    card, rule = source.card, source.card.preprocessing
-    if most is not None:
-        check_count("calibration_images", most, 100_000)
-    most_judged = min(64 * rule.batch, 10_000)
-    if data is None:
-        judge = patterns() if val is None else load_judges(val, card, "val", "test", "train")
-        pixels = Pixels(sample(judge, most_judged), rule)
-        return _Images(pixels, pixels, None, [f"Checked on {len(pixels):,} of: {judge.name}."])
-    most = most or min(32 * rule.batch, 1000)
-    roles = assign_roles(data, val, card, source.trained_on, most, most_judged)
-    fit, judge, test = roles.fit, roles.judge, roles.test
-    if data == bundled_data(card) and val is None:
-        story = (
-            f"Calibrated on {len(fit):,} bundled MNIST digits, and checked on {len(judge):,} "
-            "others from the validation split that chose the weights' epoch."
-        )
-    else:
-        story = (
-            f"Calibration has {len(fit):,} images of {fit.name}; the check has {len(judge):,} "
-            f"others of {judge.name}."
-        )
-    if test:
-        story += f" The table reports on {len(test):,} of {test.name}, which chose nothing."
-    tested = Pixels(test, rule) if test else None
-    return _Images(Pixels(fit, rule), Pixels(judge, rule), tested, [story, *roles.notes])
-
-
-def _places(precisions: list[str], provider: str) -> tuple[dict[str, str | None], list[str]]:
-    """The provider on which each precision is timed, or None where that would mean nothing."""
-    gpu, notes = None, []
-    if provider == "cuda":
-        try:
-            require_cuda()
-            gpu = "cuda"
-        except ProviderError as error:
-            notes.append(f"Checked on the CPU; CUDA latency is unmeasured. {error}")
-    elif "fp16" in precisions:
-        notes.append("fp16 is for GPUs, and its CUDA latency is unmeasured.")
-    places = {"fp32": "cpu" if provider == "cpu" else gpu, "fp16": gpu, "int8": "cpu"}
-    return {one: places[one] for one in precisions}, notes
-
-
-def _make(converter: Converter, precision: str, scratch: Path, provider: str) -> ExportedFile:
-    say(f"Writing and checking {precision}")
-    path = scratch / f"{precision}.onnx"
-    made = converter.make(precision, path, provider)
-    size = path.stat().st_size
-    return ExportedFile(
-        precision, None if made.failure else path, size, made.comparison, made.failure
-    )
-
-
-def _measure(
-    files: list[ExportedFile], source: Source, test: Pixels | None, places: dict[str, str | None]
-) -> list[ExportedFile]:
-    """Add the passing files' latency and, if there is a test split, their figures on it."""
-    expected = outputs_of(source, test, "Testing the source") if test else None
-    measured, calls = {file.precision: file for file in files}, {}
-    for file in files:
-        if file.path and (test or places[file.precision]):
-            predictor = Predictor(file.path, places[file.precision] or "cpu")
-            if test and expected is not None:
-                outputs = outputs_of(predictor, test, f"Testing {file.precision}")
-                found = compare(expected, outputs, predictor.card.output, test.labels)
-                measured[file.precision] = replace(file, comparison=found)
-            if places[file.precision]:
-                calls[file.precision] = predictor_workload(predictor).call
-    for precision, latency in measure_latency(calls, 0.2).items():
-        measured[precision] = replace(measured[precision], latency_ms=latency.p50)
-    return list(measured.values())

@@ -2,24 +2,24 @@
 
 from __future__ import annotations
 
-import tempfile
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Unpack
 
 import onnx_ir as ir
 
-from ..analysis import profile as profiler
-from ..analysis.layers import LayerSummary, load_graph, oldest_runtime, summarize
-from ..measure.machine import Machine, this_machine
-from ..measure.workload import read_card
+from ..graph import profile as profiler
+from ..graph.summary import NodeSummary, load_graph, oldest_runtime, summarize
+from ..measure.machine import Machine
+from ..measure.target import Target
 from ..networks.description import Description
 from ..runtime.card import Card
-from ..runtime.errors import InputError, check_count
+from ..runtime.errors import InputError
 from ..runtime.images import ImageLike
 from ..runtime.preprocess import preprocess
-from ..runtime.session import MAX_THREADS
-from ..support.files import PathLike, check_writable, write_atomically
+from ..runtime.session import model_size, read_card
+from ..support.outputs import PathLike, claim, output_file, temporary_folder
 
 if TYPE_CHECKING:
     from torch import nn
@@ -27,9 +27,12 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Inspection:
-    """Figures are for one image. `other_ms` is profiled time that belongs to no layer."""
+    """Figures are for one image. `layers` has a row for each node of the graph.
 
-    layers: tuple[LayerSummary, ...]
+    `other_ms` is profiled time that belongs to none of them.
+    """
+
+    layers: tuple[NodeSummary, ...]
     parameters: int
     macs: int
     activation_bytes: int
@@ -50,6 +53,7 @@ def inspect(
     threads: int | None = None,
     image: ImageLike | None = None,
     out: PathLike = "activations.png",
+    force: bool = False,
     **description: Unpack[Description],
 ) -> Inspection:
     """Describe a model or an ONNX file, layer by layer.
@@ -61,33 +65,37 @@ def inspect(
         threads: The threads to profile with.
         image: Draw the first filters, and each convolution's response to this picture.
         out: Where that drawing goes.
+        force: Replace a file at `out` that edgecnn did not draw.
         description: Labels and preprocessing, where the weights do not bring them.
     """
-    if threads is not None:
-        check_count("threads", threads, MAX_THREADS)
-    if image is not None:
-        check_writable(Path(out), ".png")
-    file = (
-        Path(model)
-        if isinstance(model, str | Path) and str(model).lower().endswith(".onnx")
-        else None
-    )
-    if file:
-        graph, card, parameters = load_graph(file), read_card(file), None
-    else:
-        from ..convert.source import graph_as_defined  # only this needs PyTorch
+    target = Target(threads=threads)
+    is_file = isinstance(model, str | Path) and str(model).lower().endswith(".onnx")
+    file = Path(str(model)) if is_file else None
+    with ExitStack() as stack:
+        if image is not None:
+            from ..reporting.figures import (
+                is_our_picture,  # matplotlib takes half a second to import
+            )
+            from ..reporting.maps import draw_maps
 
-        graph, card, parameters = graph_as_defined(model, weights, description)
-    layers, peak = summarize(graph)
-    times = _profile(graph, file, threads) if profile else {}
-    if image is not None:
-        from ..analysis.maps import draw_maps
+            out = output_file(out, ".png")
+            outputs = stack.enter_context(
+                claim([out], force=force, replaceable=is_our_picture, inputs=[image])
+            )
+        if file:
+            graph, card, parameters = load_graph(file), read_card(file), None
+        else:
+            from ..networks.source import graph_as_defined  # only this needs PyTorch
 
-        if card is None:
-            raise InputError(f"{file} has no model card, so a picture cannot be prepared for it")
-        if isinstance(image, str | Path) and Path(image).resolve() == Path(out).resolve():
-            raise InputError(f"{out} would replace the picture; pass another --out")
-        write_atomically(Path(out), draw_maps(graph, card, preprocess(image, card.preprocessing)))
+            graph, card, parameters = graph_as_defined(model, weights, description)
+        layers, peak = summarize(graph)
+        times = _profile(graph, file, target) if profile else {}
+        if image is not None:
+            if card is None:
+                raise InputError(
+                    f"{file} has no model card, so a picture cannot be prepared for it"
+                )
+            outputs.write(Path(out), draw_maps(graph, card, preprocess(image, card.preprocessing)))
     return Inspection(
         layers=tuple(replace(layer, milliseconds=times.get(layer.name)) for layer in layers),
         parameters=parameters or sum(layer.parameters for layer in layers),
@@ -95,16 +103,16 @@ def inspect(
         activation_bytes=sum(layer.activation_bytes for layer in layers),
         peak_activation_bytes=peak,
         card=card if file else None,
-        file_bytes=file.stat().st_size if file else None,
+        file_bytes=model_size(file) if file else None,
         oldest_onnxruntime=oldest_runtime(graph) if file else None,
         other_ms=times.get(profiler.OTHER),
-        machine=this_machine() if profile else None,
+        machine=target.machine() if profile else None,
         picture=None if image is None else Path(out),
     )
 
 
-def _profile(graph: ir.Model, file: Path | None, threads: int | None) -> dict[str, float]:
-    with tempfile.TemporaryDirectory(prefix="edgecnn-") as scratch:
+def _profile(graph: ir.Model, file: Path | None, target: Target) -> dict[str, float]:
+    with temporary_folder() as scratch:
         if file is None:
-            ir.save(graph, file := Path(scratch) / "model.onnx", external_data="weights")
-        return profiler.profile(file, graph, threads)
+            ir.save(graph, file := scratch / "model.onnx", external_data="weights")
+        return profiler.profile(file, graph, target)

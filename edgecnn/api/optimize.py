@@ -2,57 +2,59 @@
 
 from __future__ import annotations
 
-import math
-import zlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from time import monotonic
 from typing import Unpack
 
-import numpy as np
-import torch
 from torch import nn
 
-from ..compress.compressor import Compressor
-from ..compress.costs import CostModel
-from ..compress.goal import Goal
-from ..compress.journal import Journal
-from ..compress.plan import Planner, typical_shapes
-from ..compress.search import Search
-from ..compress.trials import Candidate, Trials
-from ..convert.precisions import Converter
-from ..convert.source import Source, open_source
-from ..data.pixels import Pixels
-from ..data.roles import assign_roles
-from ..data.split import sample
-from ..measure.compare import Comparison, check_budget
-from ..measure.machine import Machine, this_machine
+from ..data.hashes import hash_bytes, stored_hashes
+from ..evaluate.budget import DEFAULT_MAX_DROP, Budget, Ruling, Verdict
+from ..evaluate.compare import Comparison
+from ..measure.machine import Machine
+from ..measure.target import Target
 from ..networks.description import Description
-from ..networks.network import Network
-from ..runtime.cores import usable_cores
-from ..runtime.cuda_setup import require_cuda
-from ..runtime.errors import CheckError, DataError, InputError, check_choice, check_count
-from ..runtime.session import MAX_THREADS, PROVIDERS
-from ..support.files import PathLike, check_writable
+from ..networks.source import open_source
+from ..runtime.errors import CheckError, check_count, check_positive
+from ..search.build import Builder
+from ..search.candidate import Candidate
+from ..search.cuts import search_cuts
+from ..search.destination import SearchFiles
+from ..search.images import (
+    affordable_validation,
+    calibration_count,
+    search_roles,
+    seconds_per_image,
+)
+from ..search.journal import Journal
+from ..search.standings import Standings
+from ..support.outputs import PathLike, output_file
 from ..support.progress import say
-from ..training.team import join_team
 
-# Shares of the time allowed.
-_JUDGING, _STUDYING, _SIZING = 0.04, 0.1, 0.01
-_MOST_FIT, _MOST_JUDGED, _FEWEST_JUDGED = 100_000, 10_000, 32
+# Who asks for a speed-up expects to pay for it, but not for a broken model.
+_MAX_DROP_FOR_SPEEDUP = 3.0
+# The shares of the time by which plain export, and the whole search, have to end.
+_PLAIN_SHARE, _SEARCH_SHARE = 1 / 3, 0.98
+_TRY_OVER_PLAIN = 0.7  # a try takes about this much of the start's time, as its network is smaller
 
 
 @dataclass(frozen=True)
 class Optimization:
     """`best` is at `file`. `checkpoint` is None if nothing beat plain export.
 
-    `misses` names, for each candidate outside the limits, the limit that it missed. `test`
-    compares `best` with the original on the test split, if the data has one.
+    `doubt` says why the `verdict` on `best` cannot be told, if so. `test` compares `best` with the
+    original on the test split, if the data has one. `misses` names, for each candidate outside the
+    limits, the limit that it missed.
     """
 
     file: Path | None
     checkpoint: Path | None
     best: Candidate | None
+    max_drop: float
+    verdict: Verdict
+    doubt: str | None
+    images_needed: int | None
     test: Comparison | None
     candidates: tuple[Candidate, ...]
     misses: dict[str, str]
@@ -89,7 +91,7 @@ def optimize(
         out: The ``.onnx`` file. It holds the best valid model so far while the search runs.
         weights: A weights file for `model`.
         val: Images that judge the budget. By default, some of `data`, kept apart.
-        max_drop: The top-1 accuracy that may be lost, in points. By default 1, unless `speedup`.
+        max_drop: The top-1 accuracy that may be lost, in points. By default 1, or 3 with `speedup`.
         speedup: Look for the most accurate model that is this much faster than plain export.
         max_size: In bytes.
         max_latency: In milliseconds, at batch 1 on this machine.
@@ -97,112 +99,85 @@ def optimize(
         provider: Where latency is measured.
         threads: The CPU threads with which latency is measured.
         keep: Also write the runners-up, as ``NAME.2.onnx`` and so on, up to this many in all.
-        resume: Go on from the candidates of an interrupted search.
+        resume: Go on from the candidates of an interrupted or failed search.
         force: Replace the result of an earlier search.
         description: Labels and preprocessing, where the weights do not bring them.
 
     Raises:
         CheckError: No candidate met the limits. The error's `report` lists those tried.
     """
-    start, out = monotonic(), Path(out)
-    goal = Goal(
-        1.0 if max_drop is None and not speedup else max_drop, speedup, max_size, max_latency
-    )
-    _check(goal, time, provider, threads, keep)
-    check_writable(out, ".onnx")
-    journal = Journal(out, resume, force)
-    inputs = [Path(path).resolve() for path in (model, weights) if isinstance(path, str | Path)]
-    if out.resolve() in inputs or journal.checkpoint.resolve() in inputs:
-        raise InputError(f"{out} would replace the model that it is made from; pass another --out")
-    source = open_source(model, weights, description)
-    card, rule, pace = source.card, source.card.preprocessing, _seconds_per_image(source)
-    affordable = min(max(int(_JUDGING * time / pace), _FEWEST_JUDGED), _MOST_JUDGED)
-    most_judged = journal.images_judged() or affordable
-    roles = assign_roles(data, val, card, source.trained_on, _MOST_FIT, most_judged, 0.2)
-    if roles.seen:
-        raise DataError("the model was trained on all of these images; pass others with --val")
-    notes = [
-        f"Fitted on {len(roles.fit):,} images of {roles.fit.name}. {len(roles.judge):,} others, of "
-        f"{roles.judge.name}, judged and chose among the candidates.",
-        *roles.notes,
-    ]
-    say(notes[0])
-    fit, judge = Pixels(roles.fit, rule), Pixels(roles.judge, rule)
-    test = Pixels(roles.test, rule) if roles.test else None
-    calibration = Pixels(sample(roles.fit, min(8 * rule.batch, 1000)), rule)
-    settings = {"model": card.to_json(), "provider": provider, "thread count": threads}
-    journal.open(goal, {**settings, "set of images": zlib.crc32(roles.judge.hashes().tobytes())})
-    deadline = start + 0.98 * time - (2 * pace * len(test) if test else 0)
-
-    say("Exporting plainly, for the baseline")
-    budget = 1.0 if goal.max_drop is None else goal.max_drop
-    converter = Converter(source, "uint8-nhwc", calibration, judge, budget, start + time / 3)
-    trials = Trials(converter, calibration, journal.folder, provider, threads)
-    del converter
-    journal.add(trials.plain)
-    overhead = 0.7 * (monotonic() - start)
-    if not isinstance(source, Network):
-        notes.append("An ONNX source has no PyTorch layers to compress.")
-    elif deadline - monotonic() < _STUDYING * time + 2 * overhead:
-        notes.append("There was no time to try more than plain export; raise --time.")
-    else:
-        with join_team("auto") as team:
-            torch.manual_seed(0)
-            compressor = Compressor(source, trials.kind, fit, team.device)
-            if compressor.layers:
-                shapes, cores = typical_shapes(compressor.layers), trials.threads
-                costs = CostModel(shapes, trials.precisions[0], provider, cores)
-                spectra = compressor.study(_STUDYING * time)
-                planners = [
-                    Planner(compressor.layers, compressor.links, spectra, costs, scale, error)
-                    for scale, error in compressor.scales(_SIZING * time).items()
-                ]
-                Search(compressor, planners, trials, journal, goal, deadline, overhead).run()
-
-    ranked = goal.ranked(journal.candidates)
-    best = ranked[0] if ranked else None
-    plain = bool(best and best.name.startswith("plain"))
-    if plain:
-        notes.append("Nothing beat plain export within the limits, so this is that file.")
-    if best and goal.is_unclear(best):
-        notes.append(f"{len(judge):,} images are too few to tell the drop; pass more with --val.")
-    runners_up = enumerate(ranked[1:keep], 2)
-    result = Optimization(
-        file=out if best else None,
-        checkpoint=journal.checkpoint if best and not plain else None,
-        best=best,
-        test=trials.test(best.name, source, test) if best and test else None,
-        candidates=tuple(sorted(journal.candidates, key=lambda candidate: candidate.speedup)),
-        misses={c.name: miss for c in journal.candidates if (miss := goal.miss(c))},
-        runners_up=tuple(journal.copy(c, out.with_suffix(f".{i}.onnx")) for i, c in runners_up),
-        seconds=monotonic() - start,
-        machine=this_machine(provider),
-        notes=tuple(notes),
-    )
-    del trials
-    journal.close()
-    if not best:
-        raise CheckError("no candidate met the limits; relax one, or raise --time", result)
-    return result
-
-
-def _check(goal: Goal, time: float, provider: str, threads: int | None, keep: int) -> None:
-    check_choice("provider", provider, tuple(PROVIDERS))
-    check_budget(goal.max_drop or 0)
-    check_count("threads", usable_cores() if threads is None else threads, MAX_THREADS)
+    start, target = monotonic(), Target(provider, threads)
+    if max_drop is None:
+        max_drop = _MAX_DROP_FOR_SPEEDUP if speedup else DEFAULT_MAX_DROP
+    budget = Budget(max_drop, speedup=speedup, max_latency_ms=max_latency, max_bytes=max_size)
+    check_positive("the time", time)
     check_count("keep", keep, 100)
-    limits = {"speedup": goal.speedup, "size": goal.max_bytes, "latency": goal.max_latency_ms}
-    for name, value in {**limits, "time": time}.items():
-        if value is not None and not 0 < value < math.inf:
-            raise InputError(f"the {name} must be above 0; got {value}")
-    if provider == "cuda":
-        require_cuda()
+    machine, files = target.machine(), SearchFiles(output_file(out, ".onnx"), keep)
+    journal = Journal(files.out)
+    with files.claimed(journal, resume, force, [model, weights]) as outputs:
+        source = open_source(model, weights, description)
+        pace = seconds_per_image(source)
+        most = journal.settings.get("images") or affordable_validation(pace, time)
+        roles = search_roles(source, data, val, most)
+        say(roles.notes[0])
+        settings = {
+            "model": source.card.to_json(),
+            "provider": provider,
+            "thread count": threads,
+            "images": most,
+            "set of images": hash_bytes(stored_hashes(roles.validation).tobytes()),
+        }
+        with journal.opened(settings, outputs):
+            say("Exporting plainly, for the baseline")
+            calibration = calibration_count(source.card.preprocessing, is_search=True)
+            builder = Builder(source, roles, budget, journal.folder, calibration)
+            standings = Standings(builder, journal, files, target, start + _PLAIN_SHARE * time)
+            testing = 2 * pace * len(roles.test or ())  # the source, and then the best file
+            deadline = start + _SEARCH_SHARE * time - testing
+            overhead = _TRY_OVER_PLAIN * (monotonic() - start)
+            notes = search_cuts(builder, standings, target, time, deadline, overhead)
+            return _conclude(builder, standings, files, target, start, machine, notes)
 
 
-def _seconds_per_image(source: Source) -> float:
-    rule = source.card.preprocessing
-    batch = np.zeros((rule.batch, *rule.shape), np.uint8)
-    source.run(batch)
-    start = monotonic()
-    source.run(batch)
-    return max(monotonic() - start, 1e-6) / len(batch)
+def _conclude(
+    builder: Builder,
+    standings: Standings,
+    files: SearchFiles,
+    target: Target,
+    start: float,
+    machine: Machine,
+    notes: list[str],
+) -> Optimization:
+    policy = builder.policy
+    candidates = [replace(c, verdict=policy.ruling(c).verdict) for c in standings.candidates]
+    ranked = policy.ranked(candidates)
+    best = ranked[0] if ranked else None
+    test = builder.test(best, target) if best else None
+    ruling = policy.ruling(best, test) if best else Ruling(Verdict.OVER)
+    if best and best.kind == "plain":
+        notes.append("Nothing beat plain export within the limits, so this is that file.")
+    if not best and files.out.exists():
+        notes.append(f"{files.out} is from an earlier search, and was left as it was.")
+    result = Optimization(
+        file=files.out if best else None,
+        checkpoint=files.checkpoint if best and best.kind != "plain" else None,
+        best=best,
+        max_drop=builder.budget.max_drop,
+        verdict=ruling.verdict,
+        doubt=ruling.reason if ruling.verdict == Verdict.CANNOT_TELL else None,
+        images_needed=ruling.images_needed,
+        test=test,
+        candidates=tuple(sorted(candidates, key=lambda candidate: candidate.speedup)),
+        misses={c.name: miss for c in candidates if (miss := policy.miss(c))},
+        runners_up=tuple(files.deliver_runners_up(ranked[1:], builder.folder, builder.budget)),
+        seconds=monotonic() - start,
+        machine=machine,
+        notes=(*builder.roles.notes, *builder.notes, *notes),
+    )
+    if not best:
+        raise CheckError(
+            "no candidate met the limits. Relax one or raise --time, and pass --resume to keep "
+            "these candidates.",
+            result,
+        )
+    return result

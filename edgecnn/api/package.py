@@ -2,17 +2,13 @@
 
 from __future__ import annotations
 
-import keyword
 import re
-import sys
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..bundle.targets import PLATFORMS, TARGETS, add_wheels, fill
-from ..runtime.errors import CheckError, InputError, ModelError, check_choice
-from ..runtime.predictor import Predictor
-from ..runtime.session import model_contents
-from ..support.files import PathLike, staging
+from ..bundle.targets import PLATFORMS, TARGETS, add_wheels, check_model, fill, package_name
+from ..runtime.errors import InputError, check_choice
+from ..support.outputs import PathLike, claim
 
 
 @dataclass(frozen=True)
@@ -50,34 +46,15 @@ def package(
         raise InputError("--platform and --name are for the python target")
     if not re.fullmatch(r"3\.[1-9][0-9]", python_version):
         raise InputError(f"the Python version must be 3.10 or later; got {python_version!r}")
-    name = name or _default_name(Path(file))
-    taken = {*sys.stdlib_module_names, *keyword.kwlist, "numpy", "onnxruntime", "edgecnn", "wheels"}
-    if not re.fullmatch(r"[a-z]([a-z0-9_]{0,60}[a-z0-9])?", name) or name in taken:
-        raise InputError(f"{name!r} cannot name a Python package; pass another with --name")
-    folder = Path(out).resolve()
-    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
-        raise InputError(f"{out} is not empty. Remove it, or pass another --out.")
-    _check_model(Path(file), target)
-    with staging(folder.parent) as scratch:
-        fill(target, Path(file), scratch / "app", name)
+    name, folder = package_name(Path(file), name), Path(out).resolve()
+    with claim(
+        [folder],
+        replaceable=lambda path: path.is_dir() and not any(path.iterdir()),
+        refusal="is not empty. Remove it, or pass another --out.",
+    ) as outputs:
+        check_model(Path(file), target)
+        fill(target, Path(file), outputs.scratch / "app", name)
         if platform:
-            add_wheels(scratch / "app", platform, python_version)
-        (scratch / "app").replace(folder)
+            add_wheels(outputs.scratch / "app", platform, python_version)
+        outputs.publish(outputs.scratch / "app", folder)
     return Package(Path(out), target, name if target == "python" else None)
-
-
-def _default_name(file: Path) -> str:
-    words = re.findall("[a-z0-9]+", file.name.split(".")[0].lower()[:50])
-    return "_".join(
-        [*words, "model"] if words and words[0][0].isalpha() else ["model", *words, "app"]
-    )
-
-
-def _check_model(file: Path, target: str) -> None:
-    predictor = Predictor(file)
-    if model_contents(file).external_files:
-        raise ModelError(f"{file}: its weights are in other files; export it again")
-    if target in ("cpp", "web") and predictor.card.input != "uint8-nhwc":
-        raise ModelError(f"{file}: the {target} target needs a file exported without --input")
-    if not predictor.self_check().passed:
-        raise CheckError(f"{file} fails its own self-check")

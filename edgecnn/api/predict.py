@@ -3,34 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from ..data.folders import find_images
 from ..data.labels import parse_labels
+from ..evaluate.predictions import Prediction, classify, classify_in_processes, processes_pay
+from ..measure.target import Target
 from ..networks.description import make_preprocessing
 from ..runtime.cores import usable_cores
-from ..runtime.errors import ImageError, InputError, check_count
+from ..runtime.errors import InputError, check_count
 from ..runtime.predictor import Predictor
-from ..runtime.result import Guess
-from ..support.files import PathLike
-from ..support.parallel import ordered_map
-
-_WORTH_PROCESSES = 500  # images
-_LARGEST_COPIED_MODEL = 64 << 20
-_IMAGES_PER_TASK = 16
-
-
-@dataclass(frozen=True)
-class Prediction:
-    """The likeliest classes for one image, or why it could not be read."""
-
-    image: str
-    index: int | None = None
-    top: tuple[Guess, ...] = ()
-    error: str | None = None
+from ..runtime.session import MAX_THREADS
+from ..support.outputs import PathLike
 
 
 def predict(
@@ -60,49 +46,26 @@ def predict(
     """
     check_count("top", top, 10**6)
     stated = {key: value for key, value in preprocessing.items() if value is not None}
-    options = {
+    options: dict[str, Any] = {
         "preprocessing": make_preprocessing(str(file), stated) if stated else None,
         "labels": None if labels is None else parse_labels(labels)[0],
         "output": output,
     }
-    predictor = Predictor(file, provider, threads, **options)  # type: ignore[arg-type]
+    predictor = Predictor(file, provider, threads, **options)
     found = [one for image in images for one in _expand(image)]
     if not found:
         raise InputError(f"found no images in {', '.join(map(str, images)) or 'the list'}")
     if processes is None:
-        pays = len(found) >= _WORTH_PROCESSES and Path(file).stat().st_size <= _LARGEST_COPIED_MODEL
-        processes = usable_cores() if pays and provider == "cpu" and threads is None else 1
-    check_count("processes", processes, 256)
+        is_free = threads is None and not Target(provider).traits.is_gpu
+        processes = usable_cores() if is_free and processes_pay(file, len(found)) else 1
+    check_count("processes", processes, MAX_THREADS)
     if processes == 1:
-        return _answers(predictor, found, top)
-    size = max(_IMAGES_PER_TASK, predictor.max_batch // 2)
-    work = partial(_in_worker, (file, provider, threads or 1), tuple(options.items()), top)
-    tasks = (found[start : start + size] for start in range(0, len(found), size))
-    return (one for part in ordered_map(work, tasks, processes, processes=True) for one in part)
+        return classify(predictor, found, top)
+    opener = partial(Predictor, file, provider, threads or 1, **options)
+    return classify_in_processes(opener, predictor.max_batch, found, top, processes)
 
 
 def _expand(image: PathLike | bytes) -> Iterator[str | bytes]:
     if isinstance(image, bytes):
         return iter([image])
     return find_images(Path(image)) if Path(image).is_dir() else iter([str(image)])
-
-
-def _answers(predictor: Predictor, images: list[str | bytes], top: int) -> Iterator[Prediction]:
-    results = predictor.predict_stream(images, yield_errors=True)
-    for image, result in zip(images, results, strict=True):
-        name = "-" if isinstance(image, bytes) else image
-        if isinstance(result, ImageError):
-            yield Prediction(name, error=str(result))
-        else:
-            yield Prediction(name, result.index, tuple(result.top(top)))
-
-
-@cache
-def _worker_predictor(arguments: tuple[Any, ...], options: tuple[Any, ...]) -> Predictor:
-    return Predictor(*arguments, **dict(options))
-
-
-def _in_worker(
-    arguments: tuple[Any, ...], options: tuple[Any, ...], top: int, images: list[str | bytes]
-) -> list[Prediction]:
-    return list(_answers(_worker_predictor(arguments, options), images, top))

@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+import keyword
+import re
 import shutil
 import subprocess
 import sys
 import tarfile
-import tempfile
 from pathlib import Path
 
 from .. import runtime
-from ..runtime.errors import RequirementError
+from ..runtime.errors import CheckError, InputError, ModelError, RequirementError
+from ..runtime.predictor import Predictor
+from ..runtime.session import model_contents
+from ..support.outputs import temporary_folder
 from ..support.progress import say
 from ..support.zoo import shipped
 
@@ -20,6 +24,29 @@ PLACEHOLDER = "edgecnn_model"
 _WEB_RUNTIME = "onnxruntime-web@1.31.1"
 _WEB_FILES = ("ort.wasm.min.mjs", "ort-wasm-simd-threaded.mjs", "ort-wasm-simd-threaded.wasm")
 _LITTER = shutil.ignore_patterns("__pycache__", "build")
+
+
+def package_name(file: Path, name: str | None) -> str:
+    """`name` if it can be a Python package's, or without one the file's with ``_model`` added."""
+    if not name:
+        words = re.findall("[a-z0-9]+", file.name.split(".")[0].lower()[:50])
+        starts_well = words and words[0][0].isalpha()
+        name = "_".join([*words, "model"] if starts_well else ["model", *words, "app"])
+    taken = {*sys.stdlib_module_names, *keyword.kwlist, "numpy", "onnxruntime", "edgecnn", "wheels"}
+    if not re.fullmatch(r"[a-z]([a-z0-9_]{0,60}[a-z0-9])?", name) or name in taken:
+        raise InputError(f"{name!r} cannot name a Python package; pass another with --name")
+    return name
+
+
+def check_model(file: Path, target: str) -> None:
+    """Raise unless the app can run `file`."""
+    predictor = Predictor(file)
+    if model_contents(file).external_files:
+        raise ModelError(f"{file}: its weights are in other files; export it again")
+    if target in ("cpp", "web") and predictor.card.input != "uint8-nhwc":
+        raise ModelError(f"{file}: the {target} target needs a file exported without --input")
+    if not predictor.self_check().passed:
+        raise CheckError(f"{file} fails its own self-check")
 
 
 def fill(target: str, model: Path, folder: Path, name: str) -> None:
@@ -41,8 +68,8 @@ def add_wheels(folder: Path, platform: str, python: str) -> None:
     """Put the package's own wheel, and all that it needs on `platform`, in ``folder/wheels``."""
     pip, wheels = [sys.executable, "-m", "pip"], folder / "wheels"
     say(f"Downloading wheels for {platform} and Python {python}")
-    with tempfile.TemporaryDirectory() as scratch:  # a build leaves files beside its sources
-        sources = shutil.copytree(folder, Path(scratch) / "sources")
+    with temporary_folder() as scratch:  # a build leaves files beside its sources
+        sources = shutil.copytree(folder, scratch / "sources")
         _run("building the wheel", *pip, "wheel", "--no-deps", "-w", wheels, sources)
     # Up to glibc 2.31, that of Raspberry Pi OS Bullseye and of JetPack 5.
     tags = [f"manylinux_2_{minor}" for minor in range(17, 32)] + ["manylinux2014"]
@@ -57,9 +84,9 @@ def _add_web_runtime(folder: Path) -> None:
         raise RequirementError("The web target fetches onnxruntime-web with npm. Install Node.js.")
     say(f"Fetching {_WEB_RUNTIME}")
     folder.mkdir()
-    with tempfile.TemporaryDirectory() as scratch:
+    with temporary_folder() as scratch:
         _run(f"fetching {_WEB_RUNTIME}", npm, "pack", _WEB_RUNTIME, "--pack-destination", scratch)
-        with tarfile.open(next(Path(scratch).glob("*.tgz"))) as archive:
+        with tarfile.open(next(scratch.glob("*.tgz"))) as archive:
             for name in _WEB_FILES:
                 file = archive.extractfile(f"package/dist/{name}")
                 assert file

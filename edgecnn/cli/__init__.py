@@ -1,5 +1,7 @@
 """The command line. Commands import their work only when they run, to keep `--help` quick."""
 
+import os
+import signal
 import sys
 import warnings
 
@@ -36,6 +38,8 @@ def main() -> None:
     warnings.filterwarnings("ignore", module="PIL")  # what matters among them becomes an error
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    if os.environ.get("RANK", "0") == "0":  # torchrun's other processes have nothing to clean up
+        signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
         app(prog_name="edgecnn")
     except (EdgeCNNError, OSError, MemoryError) as error:

@@ -1,5 +1,6 @@
 """`edgecnn bench`."""
 
+from functools import partial
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option
@@ -9,7 +10,8 @@ import edgecnn
 from . import options as shared
 
 if TYPE_CHECKING:
-    from ..api.bench import Benchmark, Timing
+    from ..api.bench import Benchmark
+    from ..measure.timings import Timing
 
 
 def bench(
@@ -42,24 +44,24 @@ def bench(
 
     Exits 1 if a row misses one of the --max limits.
     """
-    from .output import reporting
+    from .output import present
 
-    with reporting(_show, as_json) as report:
-        result = edgecnn.bench(
-            *models or [],
-            provider=provider,
-            threads=shared.numbers("threads", threads),
-            batch=shared.numbers("batch", batch),
-            seconds=seconds,
-            shape=shared.numbers("shape", shape),
-            images=images,
-            rate=rate,
-            max_latency=shared.quantity("max-latency", max_latency, shared.MILLISECONDS),
-            max_memory=shared.byte_count("max-memory", max_memory),
-            max_size=shared.byte_count("max-size", max_size),
-        )
-        report(result)
-    raise Exit(not result.passed)
+    work = partial(
+        edgecnn.bench,
+        *models or [],
+        provider=provider,
+        threads=shared.numbers("threads", threads),
+        batch=shared.numbers("batch", batch),
+        seconds=seconds,
+        shape=shared.numbers("shape", shape),
+        images=images,
+        rate=rate,
+        max_latency=shared.quantity("max-latency", max_latency, shared.MILLISECONDS),
+        max_memory=shared.byte_count("max-memory", max_memory),
+        max_size=shared.byte_count("max-size", max_size),
+    )
+    result = present(work, _show, as_json)
+    raise Exit(0 if result.passed else 1)
 
 
 def _show(report: "Benchmark") -> None:

@@ -1,17 +1,27 @@
 """`edgecnn doctor`."""
 
+from typing import TYPE_CHECKING
+
 from typer import Exit
 
 import edgecnn
 
 from . import options as shared
 
+if TYPE_CHECKING:
+    from ..measure.installation import Diagnosis
+
 
 def doctor(as_json: shared.Json = False) -> None:
     """Explain this installation."""
-    from .output import print_json, print_lines
+    from .output import present
 
-    found = edgecnn.doctor()
+    raise Exit(1 if present(edgecnn.doctor, _show, as_json).problems else 0)
+
+
+def _show(found: "Diagnosis") -> None:
+    from .output import print_lines
+
     facts = {
         "Python": found.python,
         "Packages": _listed(found.packages),
@@ -23,12 +33,8 @@ def doctor(as_json: shared.Json = False) -> None:
         "Usable cores": found.usable_cores,
         "ORT telemetry": "off" if found.telemetry_off else "as ORT_DISABLE_TELEMETRY sets it",
     }
-    if as_json:
-        print_json(found)
-    else:
-        print_lines(f"{name:<16}{fact}" for name, fact in facts.items())
-        print_lines(["", *([f"Problem: {text}" for text in found.problems] or ["No problems."])])
-    raise Exit(bool(found.problems))
+    print_lines(f"{name:<16}{fact}" for name, fact in facts.items())
+    print_lines(["", *([f"Problem: {text}" for text in found.problems] or ["No problems."])])
 
 
 def _listed(versions: dict[str, str]) -> str:

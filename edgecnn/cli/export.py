@@ -1,5 +1,6 @@
 """`edgecnn export`."""
 
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -28,7 +29,7 @@ def export(
     input: Annotated[
         str, Option(metavar="uint8-nhwc|float-nchw", help="The graph's input.")
     ] = "uint8-nhwc",
-    max_drop: shared.MaxDrop = 1.0,
+    max_drop: Annotated[float, Option(help="Top-1 accuracy that may be lost, in points.")] = 1.0,
     calibration_images: Annotated[int | None, Option(help="The most to calibrate on.")] = None,
     force: Annotated[bool, Option("--force", help="Replace files from other weights.")] = False,
     labels: shared.Labels = None,
@@ -44,44 +45,49 @@ def export(
 
     MODEL may also be a float .onnx classifier from another framework.
     """
-    from .output import reporting
+    from .output import present
 
-    with reporting(_show, as_json) as report:
-        result = edgecnn.export(
-            model,
-            weights=weights,
-            data=data,
-            val=val,
-            precision=[one for text in precision or [] for one in text.lower().split(",")],
-            provider=provider,
-            name=name,
-            out=out,
-            input=input,
-            max_drop=max_drop,
-            calibration_images=calibration_images,
-            force=force,
-            **shared.description(labels, size, mean, std, resize, interpolation, options),
-        )
-        report(result)
+    work = partial(
+        edgecnn.export,
+        model,
+        weights=weights,
+        data=data,
+        val=val,
+        precision=[one for text in precision or [] for one in text.lower().split(",")],
+        provider=provider,
+        name=name,
+        out=out,
+        input=input,
+        max_drop=max_drop,
+        calibration_images=calibration_images,
+        force=force,
+        **shared.description(labels, size, mean, std, resize, interpolation, options),
+    )
+    present(work, _show, as_json)
 
 
 def _show(report: "ExportReport") -> None:
     from ..support.units import duration, percent, size
-    from .output import print_lines, print_table
+    from .output import print_lines, print_table, verdict_words
 
     rows, lines = [], list(report.notes)
     for file in report.files:
-        c = file.comparison
-        figures = (percent(c.accuracy), percent(c.agreement), c.drop) if c else ("-",) * 3
-        name, check = file.path or f"({file.precision})", "FAILED" if file.failure else "passed"
-        rows.append((name, size(file.bytes), *figures, duration(file.latency_ms), check))
-    print_table(("File", "Size", "Accuracy", "Agreement", "Drop [95%]", "Latency", "Check"), rows)
-    if first := next((file.comparison for file in report.files if file.comparison), None):
-        lines.append(
-            "Without labels, the drop (~, in points) is an estimate."
-            if first.drop.estimated
-            else f"The source scores {percent(first.reference_accuracy)}; drops are in points."
-        )
+        found, name = file.comparison, file.path or f"({file.precision})"
+        figures = f"{found.images:,}", percent(found.accuracy), percent(found.agreement), found.drop
+        latency, verdict = duration(file.latency_ms), verdict_words(file.verdict)
+        rows.append((name, size(file.bytes), *figures, latency, verdict))
+    print_table(
+        ("File", "Size", "Images", "Accuracy", "Agreement", "Drop [95%]", "Latency", "Verdict"),
+        rows,
+    )
+    found = report.files[0].comparison
+    if found.reference_accuracy is not None:
+        lines.append(f"The source scores {percent(found.reference_accuracy)}.")
+    estimate = " The drop (~) is an estimate, made without labels." if found.drop.estimated else ""
+    lines.append(f"Drops are in points, against a budget of {report.max_drop:g}.{estimate}")
+    lines += [f"{file.path} is unproven: {file.doubt}." for file in report.files if file.doubt]
     if report.fastest:
-        lines.append(f"Fastest passing file: {report.fastest}, on {report.machine}.")
+        is_unproven = any(file.doubt for file in report.files if file.path == report.fastest)
+        kind = "unproven" if is_unproven else "passing"
+        lines.append(f"Fastest {kind} file: {report.fastest}, on {report.machine}.")
     print_lines(["", *lines])

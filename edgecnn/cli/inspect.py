@@ -1,5 +1,6 @@
 """`edgecnn inspect`."""
 
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -21,6 +22,7 @@ def inspect(
     threads: shared.Threads = None,
     image: Annotated[Path | None, Option(help="Draw filters and activations for this.")] = None,
     out: Annotated[Path, Option(help="Where the drawing goes.")] = Path("activations.png"),
+    force: shared.Force = False,
     labels: shared.Labels = None,
     size: shared.Size = None,
     mean: shared.Mean = None,
@@ -31,20 +33,21 @@ def inspect(
     as_json: shared.Json = False,
 ) -> None:
     """Show what each layer costs."""
-    from .output import reporting
+    from .output import present
 
     described = shared.description(labels, size, mean, std, resize, interpolation, options)
-    with reporting(_show, as_json) as report:
-        result = edgecnn.inspect(
-            model,
-            weights=weights,
-            profile=profile,
-            threads=threads,
-            image=image,
-            out=out,
-            **described,
-        )
-        report(result)
+    work = partial(
+        edgecnn.inspect,
+        model,
+        weights=weights,
+        profile=profile,
+        threads=threads,
+        image=image,
+        out=out,
+        force=force,
+        **described,
+    )
+    present(work, _show, as_json)
 
 
 def _show(result: "Inspection") -> None:
@@ -67,7 +70,8 @@ def _show(result: "Inspection") -> None:
     time = sum(layer.milliseconds or 0 for layer in result.layers) + (result.other_ms or 0)
     totals = f"{result.parameters:,}", f"{result.macs:,}", "", size(result.activation_bytes)
     rows.append(["Total", "", "", *totals, duration(time)])
-    headers += ["Time"] * bool(result.machine)
+    if result.machine:
+        headers.append("Time")
     print_table(headers, (row[: len(headers)] for row in rows), left=2)
     lines = [f"Activations peak at {size(result.peak_activation_bytes)} for one image."]
     if result.machine:
@@ -81,7 +85,9 @@ def _show(result: "Inspection") -> None:
             f"File: {size(result.file_bytes)}. Oldest ONNX Runtime for its format: {oldest}."
         )
     lines += _card_lines(result.card) if result.card else []
-    print_lines(["", *lines, *[f"Wrote {result.picture}."] * bool(result.picture)])
+    if result.picture:
+        lines.append(f"Wrote {result.picture}.")
+    print_lines(["", *lines])
 
 
 def _card_lines(card: "Card") -> list[str]:

@@ -1,5 +1,6 @@
 """`edgecnn optimize`."""
 
+from functools import partial
 from pathlib import Path
 from time import monotonic
 from typing import TYPE_CHECKING, Annotated
@@ -21,7 +22,8 @@ def optimize(
     weights: shared.Weights = None,
     val: Annotated[str | None, Option(help="Images that judge. [default: part of --data]")] = None,
     max_drop: Annotated[
-        float | None, Option(help="Top-1 accuracy that may be lost, in points. [default: 1]")
+        float | None,
+        Option(help="Top-1 points that may be lost. [default: 1, or 3 with --speedup]"),
     ] = None,
     speedup: Annotated[
         float | None,
@@ -33,8 +35,8 @@ def optimize(
     provider: shared.Provider = "cpu",
     threads: shared.Threads = None,
     keep: Annotated[int, Option(help="Write this many of the best, to compare on the device.")] = 1,
-    resume: Annotated[bool, Option("--resume", help="Go on with an interrupted search.")] = False,
-    force: Annotated[bool, Option("--force", help="Replace an earlier result.")] = False,
+    resume: Annotated[bool, Option("--resume", help="Go on with an unfinished search.")] = False,
+    force: shared.Force = False,
     labels: shared.Labels = None,
     size: shared.Size = None,
     mean: shared.Mean = None,
@@ -45,43 +47,42 @@ def optimize(
     as_json: shared.Json = False,
 ) -> None:
     """Compress a model into the fastest file within a budget."""
-    from .output import reporting
+    from .output import present
 
     start, seconds = monotonic(), shared.quantity("time", time, shared.SECONDS) or 0
-    with reporting(_show, as_json) as report:
-        work = edgecnn.optimize  # importing PyTorch counts against the time too
-        result = work(
-            model,
-            data=data,
-            out=out,
-            weights=weights,
-            val=val,
-            max_drop=max_drop,
-            speedup=speedup,
-            max_size=shared.byte_count("max-size", max_size),
-            max_latency=shared.quantity("max-latency", max_latency, shared.MILLISECONDS),
-            time=max(seconds - (monotonic() - start), seconds / 2),
-            provider=provider,
-            threads=threads,
-            keep=keep,
-            resume=resume,
-            force=force,
-            **shared.description(labels, size, mean, std, resize, interpolation, options),
-        )
-        report(result)
+    work = partial(
+        edgecnn.optimize,  # importing PyTorch counts against the time too
+        model,
+        data=data,
+        out=out,
+        weights=weights,
+        val=val,
+        max_drop=max_drop,
+        speedup=speedup,
+        max_size=shared.byte_count("max-size", max_size),
+        max_latency=shared.quantity("max-latency", max_latency, shared.MILLISECONDS),
+        time=max(seconds - (monotonic() - start), seconds / 2),
+        provider=provider,
+        threads=threads,
+        keep=keep,
+        resume=resume,
+        force=force,
+        **shared.description(labels, size, mean, std, resize, interpolation, options),
+    )
+    present(work, _show, as_json)
 
 
 def _show(result: "Optimization") -> None:
     from ..support.units import duration, percent, size
-    from .output import print_lines, print_table
+    from .output import print_lines, print_table, verdict_words
 
     rows = []
     for c in result.candidates:
         miss = result.misses.get(c.name)
-        verdict = "chosen" if c == result.best else f"misses {miss}" if miss else "valid"
+        outcome = "chosen" if c == result.best else f"misses {miss}" if miss else str(c.verdict)
         found = c.comparison
         figures = duration(c.latency_ms), size(c.bytes), percent(found.agreement), found.drop
-        rows.append((c.name, f"{c.speedup:.2f}x", *figures, verdict))
+        rows.append((c.name, f"{c.speedup:.2f}x", *figures, outcome))
     print_table(("Candidate", "Speed-up", "Latency", "Size", "Agreement", "Drop [95%]", ""), rows)
     lines = [*result.notes, "Drops are in points; ~ marks an estimate made without labels."]
     lines.append(f"Timings, and the choice made from them, hold for {result.machine}.")
@@ -89,6 +90,11 @@ def _show(result: "Optimization") -> None:
         lines.append(
             f"On {test.images:,} test images, which chose nothing, the drop is {test.drop}."
         )
+    if result.best:
+        budget = f"Verdict on the {result.max_drop:g}-point budget"
+        lines.append(f"{budget}: {verdict_words(result.verdict)}.")
+    if result.doubt:
+        lines.append(f"The file is unproven: {result.doubt}.")
     if written := list(filter(None, (result.file, result.checkpoint, *result.runners_up))):
         lines.append(f"Wrote {', '.join(map(str, written))}.")
     print_lines(["", *lines])

@@ -8,6 +8,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from ..runtime.errors import InputError
+from ..runtime.providers import PROVIDERS
 
 Model = Annotated[
     str,
@@ -19,8 +20,8 @@ Model = Annotated[
 ]
 File = Annotated[Path, Argument(metavar="FILE.onnx", help="A model file.")]
 Weights = Annotated[Path | None, Option(help="A .safetensors or PyTorch weights file.")]
-Provider = Annotated[str, Option(metavar="cpu|cuda", help="Where the model runs.")]
-MaxDrop = Annotated[float, Option(help="Top-1 accuracy that may be lost, in points.")]
+Provider = Annotated[str, Option(metavar="|".join(PROVIDERS), help="Where the model runs.")]
+Force = Annotated[bool, Option("--force", help="Replace what is at --out.")]
 Threads = Annotated[int | None, Option(help="CPU threads for inference.")]
 MaxSize = Annotated[str | None, Option(help="The largest file, such as 45KB or 30MB.")]
 MaxLatency = Annotated[str | None, Option(help="The longest median call, such as 20ms or 50us.")]
@@ -54,10 +55,9 @@ def numbers(name: str, texts: list[str] | str | None, kind: type = int) -> list[
         raise InputError(f"--{name} takes numbers; got {joined!r}") from None
 
 
-SECONDS = {"": 60, "s": 1, "m": 60, "min": 60, "h": 3600}
-MILLISECONDS = {"": 1, "us": 1e-3, "µs": 1e-3, "ms": 1, "s": 1e3}
+SECONDS = {"s": 1, "m": 60, "min": 60, "h": 3600}
+MILLISECONDS = {"us": 1e-3, "µs": 1e-3, "ms": 1, "s": 1e3}
 _BYTES = {
-    "": 1e6,
     "b": 1,
     "kb": 1e3,
     "mb": 1e6,
@@ -69,12 +69,12 @@ _BYTES = {
 
 
 def quantity(name: str, text: str | None, units: Mapping[str, float]) -> float | None:
-    """A positive number with one of `units` after it."""
+    """A positive number with one of `units` after it. A bare number would be ambiguous."""
     if text is None:
         return None
     match = re.fullmatch(r"([0-9]{0,15}\.?[0-9]{1,15})\s*(\D*)", text.strip().lower())
     if not match or match[2] not in units or not float(match[1]):
-        known = ", ".join(filter(None, units))
+        known = ", ".join(units)
         raise InputError(f"--{name} takes a number above 0 and a unit ({known}); got {text!r}")
     return float(match[1]) * units[match[2]]
 
@@ -109,9 +109,8 @@ def _option(text: str) -> tuple[str, Any]:
     key, equals, value = text.partition("=")
     if not equals:
         raise InputError(f"--option takes KEY=VALUE; got {text!r}")
-    for kind in (int, float):
-        try:
-            return key, kind(value)
-        except ValueError:
-            continue
+    if re.fullmatch(r"[-+]?[0-9]+", value):
+        return key, int(value)
+    if re.fullmatch(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?", value):
+        return key, float(value)
     return key, {"true": True, "false": False}.get(value.lower(), value)

@@ -1,5 +1,6 @@
 """`edgecnn package`."""
 
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -26,18 +27,18 @@ def package(
     as_json: shared.Json = False,
 ) -> None:
     """Write an app that runs a model file."""
-    from .output import reporting
+    from .output import present
 
-    with reporting(_show, as_json) as report:
-        result = edgecnn.package(
-            file,
-            target=target,
-            out=out,
-            name=name,
-            platform=platform,
-            python_version=python_version,
-        )
-        report(result)
+    work = partial(
+        edgecnn.package,
+        file,
+        target=target,
+        out=out,
+        name=name,
+        platform=platform,
+        python_version=python_version,
+    )
+    present(work, _show, as_json)
 
 
 def _show(result: "Package") -> None:

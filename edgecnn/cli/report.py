@@ -1,5 +1,6 @@
 """`edgecnn report`."""
 
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -19,13 +20,16 @@ def report(
     data: Annotated[str | None, Option(help="Images to compare on. Labels are optional.")] = None,
     images: Annotated[int, Option(help="The most images to use.")] = 1000,
     threads: shared.Threads = None,
+    force: shared.Force = False,
     as_json: shared.Json = False,
 ) -> None:
     """Compare model files on one HTML page."""
-    from .output import reporting
+    from .output import present
 
-    with reporting(_show, as_json) as show:
-        show(edgecnn.report(*files, out=out, data=data, images=images, threads=threads))
+    work = partial(
+        edgecnn.report, *files, out=out, data=data, images=images, threads=threads, force=force
+    )
+    present(work, _show, as_json)
 
 
 def _show(result: "Report") -> None:

@@ -1,14 +1,17 @@
 """`edgecnn train`."""
 
-import os
+from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
 import edgecnn
 
 from . import options as shared
+
+if TYPE_CHECKING:
+    from ..api.train import Training
 
 
 def train(
@@ -34,6 +37,7 @@ def train(
     seed: int = 0,
     device: Annotated[str, Option(metavar="auto|cpu|cuda|mps")] = "auto",
     resume: Annotated[bool, Option("--resume", help="Go on with an interrupted run.")] = False,
+    force: shared.Force = False,
     labels: shared.Labels = None,
     size: shared.Size = None,
     mean: shared.Mean = None,
@@ -50,46 +54,48 @@ def train(
 
     Options that are left out take the model's own defaults.
     """
-    from ..support.progress import show_progress
-    from ..support.units import percent
-    from .output import print_json, print_lines, print_table
+    from .output import present
 
-    with show_progress():
-        result = edgecnn.train(
-            model,
-            data=data,
-            out=out,
-            val=val,
-            weights=weights,
-            mode=mode,
-            epochs=epochs,
-            batch_size=batch_size,
-            lr=lr,
-            optimizer=optimizer,
-            weight_decay=weight_decay,
-            dropout=dropout,
-            shift=shift,
-            rotation=rotation,
-            zoom=zoom,
-            flip=flip,
-            patience=patience,
-            seed=seed,
-            device=device,
-            resume=resume,
-            digit=digit,
-            **shared.description(labels, size, mean, std, resize, interpolation, options),
-        )
-    if os.environ.get("RANK", "0") != "0":  # under torchrun, one process speaks for all
-        return
-    if as_json:
-        return print_json(result)
-    rows = ((c.label, c.images, percent(c.recall), percent(c.precision)) for c in result.classes)
-    split = "Validation" if result.test_accuracy is None else "Test"
-    print_table(("Class", f"{split} images", "Recall", "Precision"), rows)
+    work = partial(
+        edgecnn.train,
+        model,
+        data=data,
+        out=out,
+        val=val,
+        weights=weights,
+        mode=mode,
+        epochs=epochs,
+        batch_size=batch_size,
+        lr=lr,
+        optimizer=optimizer,
+        weight_decay=weight_decay,
+        dropout=dropout,
+        shift=shift,
+        rotation=rotation,
+        zoom=zoom,
+        flip=flip,
+        patience=patience,
+        seed=seed,
+        device=device,
+        resume=resume,
+        force=force,
+        digit=digit,
+        **shared.description(labels, size, mean, std, resize, interpolation, options),
+    )
+    present(work, _show, as_json)
+
+
+def _show(result: "Training") -> None:
+    from ..support.units import percent
+    from .output import print_classes, print_lines
+
+    print_classes(
+        result.classes, "Validation images" if result.test_accuracy is None else "Test images"
+    )
     lines = [
         f"Kept epoch {result.best_epoch} of {len(result.history)}, with "
         f"{percent(result.val_accuracy)} on the validation images that chose it."
     ]
     if result.test_accuracy is not None:
         lines.append(f"Test accuracy: {percent(result.test_accuracy)}.")
-    print_lines(["", *lines, f"Wrote {result.checkpoint} and {result.picture}."])
+    print_lines(["", *result.notes, *lines, f"Wrote {result.checkpoint} and {result.picture}."])

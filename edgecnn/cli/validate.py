@@ -1,6 +1,7 @@
 """`edgecnn validate`."""
 
-from typing import Annotated
+from functools import partial
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Exit, Option
 
@@ -8,55 +9,87 @@ import edgecnn
 
 from . import options as shared
 
+if TYPE_CHECKING:
+    from ..api.validate import Validation
+
+_MOST_CLASSES = 30  # about a screen; --json has them all
+
 
 def validate(
     file: shared.File,
     against: Annotated[
-        str | None, Option(metavar="MODEL", help="The source. [default: the one on the card]")
+        str | None,
+        Option(metavar="MODEL", help="The source, or another FILE.onnx. [default: the card's]"),
     ] = None,
     weights: shared.Weights = None,
     data: Annotated[str | None, Option(help="Images to compare on. Labels are optional.")] = None,
     provider: shared.Provider = "cpu",
-    max_drop: shared.MaxDrop = 1.0,
+    max_drop: Annotated[
+        float | None, Option(help="Top-1 points that may be lost. [default: as at export]")
+    ] = None,
+    min_accuracy: Annotated[
+        float | None, Option(metavar="PERCENT", help="The least top-1 accuracy on the labels.")
+    ] = None,
     images: Annotated[int | None, Option(help="The most images to use. [default: all]")] = None,
     as_json: shared.Json = False,
 ) -> None:
-    """Compare a model file with its source."""
-    from ..support.progress import show_progress
-    from ..support.units import percent
-    from .output import print_json, print_lines, print_table
+    """Check a model file against its source and against labels.
 
-    with show_progress():
-        report = edgecnn.validate(
-            file,
-            against=against,
-            weights=weights,
-            data=data,
-            provider=provider,
-            max_drop=max_drop,
-            images=images,
-        )
-    if as_json:
-        print_json(report)
-        raise Exit(not report.passed)
-    lines = [*report.notes, *report.failures]
-    if report.comparisons:
-        print_table(
-            ("Batch", "Images", "Largest error", "Cosine", "Agreement"),
+    Exits 1 if it misses a limit, or if the images are too few to tell.
+    """
+    from .output import present
+
+    work = partial(
+        edgecnn.validate,
+        file,
+        against=against,
+        weights=weights,
+        data=data,
+        provider=provider,
+        max_drop=max_drop,
+        min_accuracy=min_accuracy,
+        images=images,
+    )
+    raise Exit(0 if present(work, _show, as_json).passed else 1)
+
+
+def _show(result: "Validation") -> None:
+    from ..support.units import percent
+    from .output import print_classes, print_lines, print_table
+
+    lines = []
+    if classes := [one for one in result.classes if one.images]:
+        if len(classes) > _MOST_CLASSES:
+            lines.append(f"The table has the {_MOST_CLASSES} weakest of {len(classes):,} classes.")
+            classes = sorted(classes, key=lambda one: one.recall or 0)[:_MOST_CLASSES]
+        print_classes(classes, "Images")
+        print()
+        lines.append(f"Accuracy: {percent(result.accuracy)} on {result.images:,} images.")
+    if result.comparisons:
+        rows = (
             (
-                (size, c.images, f"{c.largest_error:.2g}", f"{c.cosine:.6f}", percent(c.agreement))
-                for size, c in report.comparisons.items()
-            ),
-            left=0,
+                size,
+                f"{c.images:,}",
+                f"{c.largest_error:.2g}",
+                f"{c.cosine:.6f}",
+                percent(c.agreement),
+            )
+            for size, c in result.comparisons.items()
         )
-        whole = report.comparisons[max(report.comparisons)]
-        accuracy = (
-            "No labels, so estimated"
-            if whole.drop.estimated
-            else f"Accuracy: source {percent(whole.reference_accuracy)}, "
-            f"file {percent(whole.accuracy)}"
+        print_table(("Batch", "Images", "Largest error", "Cosine", "Agreement"), rows, left=0)
+        print()
+        whole = result.comparisons[max(result.comparisons)]
+        if whole.reference_accuracy is not None:
+            lines.append(f"The source scores {percent(whole.reference_accuracy)}.")
+        kind = "Estimated drop" if whole.drop.estimated else "Drop"
+        lines.append(
+            f"{kind} in points [95%]: {whole.drop}, against a budget of {result.max_drop:g}."
         )
-        lines[:0] = ["", f"{accuracy}. Drop in points, with its 95% interval: {whole.drop}."]
-    verdict = "PASSED" if report.passed else "FAILED"
-    print_lines([*lines, f"{verdict}: {file} ({report.precision}, {report.provider})"])
-    raise Exit(not report.passed)
+    outcomes = {
+        "within": "PASSED (within)",
+        "over": "FAILED (over)",
+        "cannot tell": "UNPROVEN (cannot tell)",
+    }
+    outcome = outcomes[result.verdict] if result.verdict else "PASSED its self-check"
+    lines += [*result.notes, *result.failures, *result.doubts]
+    print_lines([*lines, f"{outcome}: {result.file} ({result.precision}, {result.provider})"])

@@ -1,1 +1,1 @@
-"""Making a network do less: pruning, factorization, distillation, and the search over them."""
+"""Making a network do less arithmetic: pruning, factorization and smaller inputs."""

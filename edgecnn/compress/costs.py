@@ -3,21 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import partial
 from math import ceil
 from typing import Any, NamedTuple
 
 import numpy as np
 import onnx_ir as ir
+from scipy.optimize import nnls
 
-from ..convert.edit import add_constant
-from ..convert.trace import IR_VERSION, OPSET
+from ..graph.edit import add_constant
+from ..graph.format import IR_VERSION, OPSET
 from ..measure.latency import measure_latency
-from ..runtime.cuda import CudaGraph
-from ..runtime.session import cpu_session
+from ..measure.target import Target
 
 _TYPES = {"fp32": np.float32, "fp16": np.float16, "int8": np.uint8}
-_MOST_TIMED_WEIGHTS = 30_000_000
+_MOST_TIMED_WEIGHTS = 30_000_000  # a larger layer takes seconds to set up, and adds no knowledge
+_SECONDS_PER_SHAPE = 0.02  # the fit averages over many shapes, so each can be rough
+# Most of a lone layer's fixed cost is the call from Python, which a model pays only once.
+_FIXED_COST_IN_A_MODEL = 1 / 8
 
 
 class Shape(NamedTuple):
@@ -46,36 +48,21 @@ class Shape(NamedTuple):
 class CostModel:
     """Milliseconds as a non-negative mix of `Shape.work`. A fit smooths out the timing noise."""
 
-    def __init__(
-        self, shapes: Sequence[Shape], precision: str, provider: str, threads: int
-    ) -> None:
+    def __init__(self, shapes: Sequence[Shape], precision: str, target: Target) -> None:
         shapes = [shape for shape in shapes if shape.weights <= _MOST_TIMED_WEIGHTS]
-        calls = {i: _single_layer(s, precision, provider, threads) for i, s in enumerate(shapes)}
-        idle = _single_layer(Shape(1, 1, (1, 1), (1, 1)), precision, provider, threads)
-        timed = measure_latency({**calls, -1: idle}, 0.02)
-        times = np.array([timed[i].p50 for i in calls])
-        work = np.array([shape.work() for shape in shapes]) / times[:, None]  # relative errors
-        self._rates = _non_negative_fit(work, np.ones(len(times)))
-        # Most of a lone layer's fixed cost is the call from Python, which a model pays once.
-        self._rates[-1] = min(self._rates[-1], timed[-1].p50) / 8
+        idle = Shape(1, 1, (1, 1), (1, 1))
+        calls = {shape: _single_layer(shape, precision, target) for shape in (*shapes, idle)}
+        timed = measure_latency(calls, _SECONDS_PER_SHAPE)
+        # Divided by its time, each row counts by its relative error.
+        work = np.array([shape.work() / timed[shape].p50 for shape in shapes])
+        self._rates = nnls(work / work.max(0), np.ones(len(work)))[0] / work.max(0)
+        self._rates[-1] = min(self._rates[-1], timed[idle].p50) * _FIXED_COST_IN_A_MODEL
 
     def milliseconds(self, shape: Shape) -> np.ndarray:
         return shape.work() @ self._rates
 
 
-def _non_negative_fit(matrix: np.ndarray, target: np.ndarray) -> np.ndarray:
-    scale, used = matrix.max(0), np.ones(matrix.shape[1], bool)
-    while True:
-        rates = np.zeros(len(used))
-        rates[used] = np.linalg.lstsq((matrix / scale)[:, used], target, rcond=None)[0]
-        if rates.min() >= 0:
-            return rates / scale
-        used[rates.argmin()] = False
-
-
-def _single_layer(
-    shape: Shape, precision: str, provider: str, threads: int
-) -> Callable[[], object]:
+def _single_layer(shape: Shape, precision: str, target: Target) -> Callable[[], object]:
     """A call that runs one such layer in the layout that its kernel prefers."""
     dtype, dense = _TYPES[precision], shape.size == (1, 1)
     sides = [size + kernel - 1 for size, kernel in zip(shape.size, shape.kernel, strict=True)]
@@ -115,7 +102,5 @@ def _single_layer(
     y.type = x.type
     graph.outputs.append(y)
     content = ir.to_proto(ir.Model(graph, ir_version=IR_VERSION)).SerializeToString()
-    session = cpu_session(content, threads, optimize=provider == "cpu")
-    if provider == "cuda":
-        return CudaGraph(content, session, {"x": example}).replay
-    return partial(session.run, None, {"x": example})
+    calls = target.traits.engine(content, target.threads).calls({"x": example})
+    return calls.without_copies or calls.run

@@ -18,6 +18,8 @@ from torch import nn
 from .layers import Layer
 from .statistics import Statistics
 
+_LEAST_ENERGY = 1e-6  # of the largest: fp32 resolves no less, and a factor must not be scaled to 0
+
 
 class Whitened:
     """One layer's weights, with the spectra that say what each rank would cost in error."""
@@ -39,7 +41,7 @@ class Whitened:
     def _half(self) -> torch.Tensor:
         return self._left_side(self.weight, outputs=True)
 
-    def harm(self) -> torch.Tensor:
+    def sensitivity(self) -> torch.Tensor:
         """``[channels, channels]``: how errors in the input channels reach the answer."""
         taps = self._half.flatten(0, 1).view(-1, self.layer.channels, self.layer.kernel[0])
         taps = taps.transpose(1, 2).flatten(0, 1)
@@ -105,4 +107,4 @@ def tail_sums(energies: torch.Tensor) -> torch.Tensor:
 
 def _balance(energies: torch.Tensor) -> torch.Tensor:
     """Each factor takes half of a singular value, which spreads int8's rounding over both."""
-    return energies.clamp(min=1e-6 * energies[0].item() + 1e-30) ** 0.25
+    return energies.clamp(min=_LEAST_ENERGY * energies[0].item() + 1e-30) ** 0.25

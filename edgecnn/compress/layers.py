@@ -7,9 +7,9 @@ feature map counts as a convolution of height 1 whose width covers that map's po
 from __future__ import annotations
 
 import copy
+import math
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
@@ -17,7 +17,10 @@ from typing import Any
 import torch
 from torch import nn
 
+from ..training.hooks import watching
+
 _MOST_COLUMNS = 4096  # the side of the largest covariance matrix that is worth its time
+_ROUNDING = 1e-4  # two ways to compute the same outputs in fp32 differ by less
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,16 +86,6 @@ class Link:
     norms: tuple[str, ...]
 
 
-@contextmanager
-def watching(modules: Mapping[Any, nn.Module], watch: Callable[..., Any]) -> Iterator[None]:
-    """Call ``watch(key, input, output)`` after each of `modules`. It may return a new output."""
-    with ExitStack() as stack:
-        for key, module in modules.items():
-            hook = lambda _, inputs, output, key=key: watch(key, inputs[0], output)  # noqa: E731
-            stack.enter_context(module.register_forward_hook(hook))
-        yield
-
-
 def with_replacements(module: nn.Module, replacements: Mapping[str, nn.Module]) -> nn.Module:
     """A copy of `module` with other layers under these names. The old ones are not copied."""
     return copy.deepcopy(module, {id(module.get_submodule(k)): v for k, v in replacements.items()})
@@ -140,7 +133,7 @@ def _layer(
     elif len(before) == 2:
         flattened = previous and previous.is_conv and part.in_features % previous.outputs == 0
         channels = previous.outputs if previous and flattened else part.in_features
-        positions = round((part.in_features / channels) ** 0.5) ** 2
+        positions = math.isqrt(part.in_features // channels) ** 2
         channels = channels if positions * channels == part.in_features else part.in_features
         layer = Layer(name, part, channels, (1, 1), (1, 1))
     else:
@@ -172,10 +165,10 @@ def _is_sound(module: nn.Module, link: Link, example: torch.Tensor) -> bool:
             module.set_submodule(name, narrow_norm(originals[name], kept))
         found = module(example)
         return found.shape == expected.shape and bool(
-            (found - expected).norm() <= 1e-4 * expected.norm()
+            (found - expected).norm() <= _ROUNDING * expected.norm()
         )
     except (RuntimeError, IndexError, AssertionError, ValueError):
-        return False
+        return False  # the answer itself: the module cannot run with fewer channels there
     finally:
         for name, part in originals.items():
             module.set_submodule(name, part)

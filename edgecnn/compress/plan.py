@@ -7,7 +7,7 @@ the price is found by bisection. A limit on size adds a second price.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 
 import numpy as np
@@ -15,8 +15,14 @@ import numpy as np
 from .costs import CostModel, Shape
 from .layers import Layer, Link
 
-# Many cuts together do about this much more harm than their predictions add up to.
+# Many cuts together cause about this much more error than their predictions add up to.
 _COMPOUNDING = 5
+# How many values to try. Widths are searched for each pair of layers in turn, so they get fewest.
+_WIDTHS, _CHANNEL_RANKS, _SPATIAL_RANKS = 12, 24, 32
+_NARROWEST = 1 / 40  # of a layer's width; nothing useful survives below that
+_MOST_TIMED_SHAPES = 40  # eight for each rate that the cost model fits
+# Prices are bisected between these powers of ten. Time needs more steps, as plans aim at it.
+_LOWEST_PRICE, _HIGHEST_PRICE, _TIME_STEPS, _SIZE_STEPS = -7.0, 3.0, 12, 9
 
 
 @dataclass(frozen=True)
@@ -29,9 +35,10 @@ class Spectra:
 
 
 @dataclass(frozen=True)
-class Choice:
-    """A rank of 0 means that the layer is not cut that way."""
+class Cut:
+    """A layer's widths and ranks. A rank of 0 means that it is not factorized that way."""
 
+    layer: str
     inputs: int
     outputs: int
     spatial: int
@@ -40,17 +47,19 @@ class Choice:
 
 @dataclass(frozen=True)
 class Plan:
-    choices: dict[str, Choice]
-    milliseconds: float
-    weights: float
-    error: float = 0.0
+    """A cut for each layer, the input's scale, and what they are predicted to give."""
+
+    cuts: tuple[Cut, ...]
     scale: float = 1.0
+    milliseconds: float = field(default=0.0, compare=False)
+    weights: float = field(default=0.0, compare=False)
+    error: float = field(default=0.0, compare=False)
 
 
 def levels(count: int, most: int) -> np.ndarray:
     """About `most` widths below `count`, in steps that fill the processor's vectors."""
     step = 16 if count > 128 else 8 if count > 12 else 4
-    wanted = np.geomspace(max(step, count / 40), max(step, count), 2 * most)
+    wanted = np.geomspace(max(step, count * _NARROWEST), max(step, count), 2 * most)
     found = np.unique((wanted / step).round().astype(int) * step)
     return found[found < count]
 
@@ -66,20 +75,21 @@ def shapes(
         tall = layer.out_size[0], layer.in_size[1]
         found = [Shape(inputs, spatial, (height, 1), tall)]
         found.append(Shape(spatial, middle, (1, width), layer.out_size))
-    return found + [Shape(channel, outputs, (1, 1), layer.out_size)] * (channel is not None)
+    return found if channel is None else [*found, Shape(channel, outputs, (1, 1), layer.out_size)]
 
 
-def typical_shapes(layers: list[Layer], most: int = 40) -> list[Shape]:
+def typical_shapes(layers: list[Layer]) -> list[Shape]:
     """A sample of the shapes that plans will hold, for the cost model to time."""
     random, found = np.random.default_rng(0), []
     for layer in layers:
-        half = int(random.choice([layer.outputs, *levels(layer.outputs, 8)[-6:]]))
+        ranks = levels(layer.outputs, _WIDTHS)
+        rank = int(random.choice([layer.outputs, *ranks[len(ranks) // 2 :]]))
         found += shapes(layer, layer.channels, layer.outputs, None, None)
-        found += shapes(layer, layer.channels, layer.outputs, None, half)
+        found += shapes(layer, layer.channels, layer.outputs, None, rank)
         if min(layer.kernel) > 1:
-            found += shapes(layer, layer.channels, layer.outputs, half, None)
+            found += shapes(layer, layer.channels, layer.outputs, rank, None)
     found = list(dict.fromkeys(found))
-    return [found[i] for i in sorted(random.permutation(len(found))[:most])]
+    return [found[i] for i in sorted(random.permutation(len(found))[:_MOST_TIMED_SHAPES])]
 
 
 class Planner:
@@ -107,10 +117,10 @@ class Planner:
             return _cheapest(
                 lambda price: self._at_prices(price * self._units[0], size_price * self._units[1]),
                 lambda plan: plan.milliseconds <= milliseconds,
-                12,
+                _TIME_STEPS,
             )
 
-        return _cheapest(in_time, lambda plan: plan.weights <= weights, 9)
+        return _cheapest(in_time, lambda plan: plan.weights <= weights, _SIZE_STEPS)
 
     def _at_prices(self, time_price: float, size_price: float) -> Plan:
         prices = np.array([1, time_price, size_price])
@@ -130,17 +140,15 @@ class Planner:
                 width: errors[width]
                 + best(first, widths[first][0], width)[0]
                 + best(second, width, widths[second][1])[0]
-                for width in [first.outputs, *levels(first.outputs, 12).tolist()]
+                for width in [first.outputs, *levels(first.outputs, _WIDTHS).tolist()]
             }
             widths[first][1] = widths[second][0] = min(totals, key=totals.__getitem__)
             pruning[link] = errors[widths[first][1]]
         rows = {layer: best(layer, *widths[layer])[1] for layer in self._layers}
-        choices = {
-            layer.name: Choice(*widths[layer], *map(int, row[3:])) for layer, row in rows.items()
-        }
+        cuts = tuple(Cut(x.name, *widths[x], *map(int, row[3:])) for x, row in rows.items())
         error, milliseconds, weights, _, _ = sum(rows.values(), np.zeros(5))
         error = _COMPOUNDING * (error + sum(pruning.values())) + self._scale_error
-        return Plan(choices, float(milliseconds), float(weights), float(error), self.scale)
+        return Plan(cuts, self.scale, float(milliseconds), float(weights), float(error))
 
     def _make_menu(self, layer: Layer, inputs: int, outputs: int) -> np.ndarray:
         """A row for each way to cut the layer: error, time, weights, spatial and channel rank."""
@@ -160,11 +168,11 @@ class Planner:
         self, layer: Layer, inputs: int, outputs: int
     ) -> Iterator[tuple[np.ndarray | None, np.ndarray | None]]:
         height, width = layer.kernel
-        channel = levels(min(outputs, inputs * height * width), 24)
+        channel = levels(min(outputs, inputs * height * width), _CHANNEL_RANKS)
         yield None, None
         yield None, channel
         if self._spectra[layer.name].spatial is not None:
-            spatial = levels(min(inputs * height, outputs * width), 32)
+            spatial = levels(min(inputs * height, outputs * width), _SPATIAL_RANKS)
             yield spatial, None
             r, q = (grid.ravel() for grid in np.meshgrid(spatial, channel))
             yield r[r <= q * width], q[r <= q * width]
@@ -174,7 +182,7 @@ def _cheapest(at: Callable[[float], Plan], fits: Callable[[Plan], bool], steps: 
     """The plan at the lowest price at which it fits."""
     if fits(found := at(0)):
         return found
-    low, high, found = -7.0, 3.0, at(1e3)
+    low, high, found = _LOWEST_PRICE, _HIGHEST_PRICE, at(10**_HIGHEST_PRICE)
     for _ in range(steps):
         middle = (low + high) / 2
         if fits(plan := at(10**middle)):

@@ -15,16 +15,16 @@ def _channel_covariance(layer: Layer, stats: Statistics) -> torch.Tensor:
 
 
 def rank_channels(
-    layer: Layer, stats: Statistics, harm: torch.Tensor
+    layer: Layer, stats: Statistics, sensitivity: torch.Tensor
 ) -> tuple[torch.Tensor, torch.Tensor]:
     """Input channels, most useful first, and the error of keeping only the first 0, 1, 2, ...
 
-    `harm` turns a covariance of errors in the channels into an error in the answer. Each step keeps
-    the channel that explains most of what is left, as in a pivoted Cholesky factorization.
+    `sensitivity` turns a covariance of errors in the channels into an error in the answer. Each
+    step keeps the channel that explains most of what is left, as a pivoted Cholesky would.
     """
     count = layer.channels
     left = _channel_covariance(layer, stats).double()
-    weighted = harm.double() @ left
+    weighted = sensitivity.double() @ left
     order, gains = torch.zeros(count, dtype=torch.long), torch.zeros(count, dtype=left.dtype)
     for step in range(count):
         gain = (left * weighted).sum(0) / left.diagonal().clamp(min=1e-30)

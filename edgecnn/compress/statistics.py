@@ -15,8 +15,14 @@ from dataclasses import dataclass
 import torch
 from torch.nn import functional
 
-from .layers import Layer, watching
-from .teacher import Teacher
+from ..training.hooks import watching
+from ..training.teacher import Teacher
+from .layers import Layer
+
+_GRADIENTS_PER_PATCH = 16  # they are sparse after ReLU, so they need more samples than the inputs
+# A covariance is shrunk by at least enough to be invertible, and never all the way.
+_LEAST_SHRINKAGE, _MOST_SHRINKAGE = 0.005, 0.95
+_POOLED_VARIANCE = 0.3  # the mean variance's part in each channel's prior, for those that sat idle
 
 
 @dataclass(frozen=True)
@@ -46,7 +52,7 @@ def gather(
 
         def on_gradient(gradient: torch.Tensor) -> None:
             flat = gradient.movedim(1, -1).reshape(-1, layer.outputs)
-            stride = 1 + len(flat) // (16 * len(patches))
+            stride = 1 + len(flat) // (_GRADIENTS_PER_PATCH * len(patches))
             _add_products(total, "gradients", flat[::stride].float() * stride**0.5)
 
         output.register_hook(on_gradient)
@@ -102,7 +108,7 @@ def _finish(layer: Layer, total: dict[str, torch.Tensor], images: int) -> Statis
 
 def _shrunk(covariance: torch.Tensor, samples: int) -> torch.Tensor:
     """Pulled towards its diagonal, the more so the fewer samples there were for its size."""
-    share = min(0.95, 0.005 + len(covariance) / (len(covariance) + samples))
+    share = min(_MOST_SHRINKAGE, _LEAST_SHRINKAGE + len(covariance) / (len(covariance) + samples))
     diagonal = covariance.diagonal().clamp(min=0)
-    prior = 0.7 * diagonal + 0.3 * diagonal.mean() + 1e-20
+    prior = diagonal.lerp(diagonal.mean(), _POOLED_VARIANCE) + 1e-20
     return (1 - share) * covariance + share * torch.diag(prior)

@@ -53,7 +53,8 @@ def knows_classes(dataset: Dataset, labels: Sequence[str], ids: Sequence[str] = 
     """Whether `dataset` has labels, and they are the model's by more than a coincidence."""
     if not dataset.classes:
         return dataset.labels is not None
-    return 2 * sum(map(bool, _candidates(dataset, labels, ids).values())) >= len(dataset.classes)
+    matched = [name for name, found in _candidates(dataset, labels, ids).items() if found]
+    return len(matched) >= len(dataset.classes) / 2
 
 
 def _candidates(dataset: Dataset, labels: Sequence[str], ids: Sequence[str]) -> dict[str, set[int]]:

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import re
 import unicodedata
-import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 import numpy as np
 
-from ..runtime.errors import DataError, first_line
+from ..runtime.errors import DataError
+from ..runtime.layout import channels_come_first
 
 MAX_CLASSES = 100_000
 MAX_ARRAY_BYTES = 8 << 30
@@ -27,13 +26,15 @@ class Dataset:
     """Images, not yet decoded or resized, with or without labels.
 
     `images` is uint8 ``[count, height, width, channels]`` or an object array of paths. `labels`
-    index `classes`; where `classes` is empty, they index the model's own classes.
+    index `classes`; where `classes` is empty, they index the model's own classes. `seen` is set
+    if the model at hand was trained on all of them.
     """
 
     name: str
     images: np.ndarray
     labels: np.ndarray | None = None
     classes: tuple[str, ...] = ()
+    seen: bool = False
 
     def __len__(self) -> int:
         return len(self.images)
@@ -46,13 +47,13 @@ class Dataset:
         labels = None if self.labels is None else self.labels[which]
         return replace(self, images=self.images[which], labels=labels)
 
-    def hashes(self) -> np.ndarray:
-        """A CRC-32 of each image's content, by which a checkpoint knows its training images."""
-        try:
-            contents = (Path(i).read_bytes() if self.on_disk else i.tobytes() for i in self.images)
-            return np.fromiter(map(zlib.crc32, contents), np.uint32, len(self))
-        except OSError as error:
-            raise DataError(f"{error.filename}: {first_line(error)}") from error
+    @property
+    def strata(self) -> np.ndarray:
+        """What a split keeps in proportion: the labels, or else one class for all."""
+        return np.zeros(len(self), int) if self.labels is None else self.labels
+
+    def unlabelled(self) -> Dataset:
+        return replace(self, labels=None, classes=())
 
 
 @dataclass(frozen=True)
@@ -119,7 +120,7 @@ def _as_images(name: str, images: np.ndarray) -> np.ndarray:
     shape = images.shape
     if images.ndim == 3:
         images = images[..., None]
-    elif images.ndim == 4 and shape[1] in (1, 3) and shape[3] not in (1, 3, 4):
+    elif images.ndim == 4 and channels_come_first(shape[1:], (1, 3, 4)):
         images = images.transpose(0, 2, 3, 1)
     if images.ndim != 4 or images.shape[3] not in (1, 3, 4) or not images.size:
         raise DataError(f"{name}: expected images as [count, height, width(, 3)]; got {shape}")

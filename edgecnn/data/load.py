@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from ..runtime.errors import DataError, first_line
-from ..support.files import PathLike
+from ..support.outputs import PathLike
 from .dataset import Splits
 from .folders import load_folder
 from .idx import find_idx, load_idx

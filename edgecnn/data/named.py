@@ -11,7 +11,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from ..runtime.errors import DataError, first_line, missing_extra
-from ..support.files import publish, staging
+from ..support.outputs import claim
 from ..support.progress import say
 from .dataset import Splits
 from .idx import load_idx
@@ -21,7 +21,7 @@ FILES = tuple(
     for split in ("train", "t10k")
     for part in ("images-idx3", "labels-idx1")
 )
-_LARGEST_FILE = 64 << 20
+_LARGEST_FILE = 64 << 20  # unpacked; the largest of them has 47 MB
 
 
 @dataclass(frozen=True)
@@ -72,15 +72,16 @@ def load_named(name: str) -> Splits:
     published = NAMED[name]
     folder = Path(os.environ.get("EDGECNN_CACHE") or pooch.os_cache("edgecnn")) / name
     try:
+        folder.mkdir(parents=True, exist_ok=True)
         for file, sha256 in zip(FILES, published.sha256, strict=True):
             if (folder / file).exists():
                 _check(folder / file, sha256)
                 continue
             say(f"Downloading {published.url}{file}")
-            with staging(folder) as scratch:
-                pooch.HTTPDownloader()(published.url + file, str(scratch / file), None)
-                _check(scratch / file, sha256)
-                publish(scratch / file, folder / file)
+            with claim([folder / file], force=True, wait=True) as outputs:
+                pooch.HTTPDownloader()(published.url + file, str(outputs.scratch / file), None)
+                _check(outputs.scratch / file, sha256)
+                outputs.publish(outputs.scratch / file, folder / file)
     except (OSError, EOFError, ValueError, zlib.error) as error:
         cause = first_line(error.__cause__ or error)[:160]
         raise DataError(

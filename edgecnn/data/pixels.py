@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 
@@ -15,26 +15,24 @@ from ..support.parallel import ordered_map
 from ..support.progress import track
 from .dataset import Dataset
 
-MEMORY_BYTES = 512 << 20
-_CHUNK = 8
+MEMORY_BYTES = 512 << 20  # 3,500 photos of 224 px, which leaves a laptop room for the model
+_CHUNK = 8  # images for a thread at a time: enough to outweigh handing them over
+_MOST_NAMED = 10  # unreadable images in one message
 
 
 class Pixels:
-    """Preprocessed uint8 images. Every image is read once up front, so bad ones are named early."""
+    """Preprocessed uint8 images, each decoded when it is first asked for."""
 
     def __init__(self, dataset: Dataset, rule: Preprocessing, part_of: int = 0) -> None:
         """With `part_of`, they stay in memory only if so many images would fit."""
         self.dataset, self.rule, self.labels = dataset, rule, dataset.labels
-        self._array: np.ndarray | None = None
+        self._kept: np.ndarray | None = None
+        self._is_kept = np.zeros(len(self), bool)
         self._other: Pixels | None = None
-        unchanged = rule.shorter_side is None and not rule.digit
-        if unchanged and dataset.images.shape[1:] == rule.shape:
-            self._array = dataset.images
-            return
-        fits = max(len(self), part_of) * math.prod(rule.shape) <= MEMORY_BYTES
-        array = np.empty((len(self), *rule.shape), np.uint8) if fits else None
-        self._decode(np.arange(len(self)), array, "Reading images")
-        self._array = array
+        if rule.shorter_side is None and not rule.digit and dataset.images.shape[1:] == rule.shape:
+            self._kept, self._is_kept[:] = dataset.images, True
+        elif max(len(self), part_of) * math.prod(rule.shape) <= MEMORY_BYTES:
+            self._kept = np.empty((len(self), *rule.shape), np.uint8)
 
     def __len__(self) -> int:
         return len(self.dataset)
@@ -49,38 +47,61 @@ class Pixels:
 
     def take(self, indices: np.ndarray) -> np.ndarray:
         """A new ``[len(indices), height, width, channels]`` array."""
-        if self._array is not None:
-            return self._array[indices]
-        batch = np.empty((len(indices), *self.rule.shape), np.uint8)
-        self._decode(indices, batch)
-        return batch
+        if self._kept is None:
+            return self._decode(indices)
+        if len(new := indices[~self._is_kept[indices]]):
+            self._kept[new] = self._decode(new)
+            self._is_kept[new] = True
+        return self._kept[indices]
+
+    def first_batch(self) -> np.ndarray:
+        return self.take(np.arange(min(len(self), self.rule.batch)))
+
+    def prefetch(self, batches: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
+        """`take` for each batch of indices. Files are decoded while the last batch is in use."""
+        if self.dataset.on_disk and not self._is_kept.all():
+            return ordered_map(self.take, batches, 1)
+        return map(self.take, batches)
 
     def batches(self, title: str) -> Iterator[np.ndarray]:
         """All images in order, behind a progress bar."""
-        size = self.rule.batch
-        for start in track(range(0, len(self), size), title):
-            yield self.take(np.arange(start, min(start + size, len(self))))
+        return map(self.take, track(in_batches(np.arange(len(self)), self.rule.batch), title))
 
-    def _decode(self, indices: np.ndarray, into: np.ndarray | None, title: str = "") -> None:
-        def work(start: int) -> list[str]:
-            problems = []
-            for place, index in enumerate(indices[start : start + _CHUNK], start):
-                try:
-                    pixels = preprocess(self.dataset.images[index], self.rule, "rgb")
-                except ImageError as error:
-                    problems.append(str(error))
-                else:
-                    if into is not None:
-                        into[place] = pixels
-            return problems
+    def _decode(self, indices: np.ndarray) -> np.ndarray:
+        batch = np.empty((len(indices), *self.rule.shape), np.uint8)
 
-        starts = range(0, len(indices), _CHUNK)
+        def decode(place: int) -> None:
+            batch[place] = preprocess(self.dataset.images[indices[place]], self.rule, "rgb")
+
         # Small arrays spend their time in Python, where a second thread only gets in the way.
-        chunks = ordered_map(work, starts, usable_cores()) if self.dataset.on_disk else None
-        done = chunks or map(work, starts)
-        bad = [
-            text for texts in (track(done, title, len(starts)) if title else done) for text in texts
-        ]
-        if bad:
-            more = f"; and {len(bad) - 10:,} more" if len(bad) > 10 else ""
-            raise DataError(f"cannot read {len(bad):,} of the images: {'; '.join(bad[:10])}{more}")
+        for_each_image(decode, len(indices), threaded=self.dataset.on_disk)
+        return batch
+
+
+def in_batches(indices: np.ndarray, size: int) -> list[np.ndarray]:
+    """`indices` in runs of `size`, of which the last may be shorter."""
+    return [indices[start : start + size] for start in range(0, len(indices), size)]
+
+
+def for_each_image(
+    read: Callable[[int], None], count: int, threaded: bool, title: str = ""
+) -> None:
+    """Call `read` for each of ``range(count)``, then name all the images that could not be read."""
+
+    def work(chunk: np.ndarray) -> list[str]:
+        problems = []
+        for index in chunk.tolist():
+            try:
+                read(index)
+            except ImageError as error:
+                problems.append(str(error))
+        return problems
+
+    cores = usable_cores() if threaded and count > 1 else 1
+    chunks = in_batches(np.arange(count), min(_CHUNK, math.ceil(count / cores)) or 1)
+    done = ordered_map(work, chunks, cores) if cores > 1 else map(work, chunks)
+    bad = [text for texts in (track(done, title, len(chunks)) if title else done) for text in texts]
+    if bad:
+        more = f"; and {len(bad) - _MOST_NAMED:,} more" if len(bad) > _MOST_NAMED else ""
+        named = "; ".join(bad[:_MOST_NAMED])
+        raise DataError(f"cannot read {len(bad):,} of the images: {named}{more}")

@@ -7,7 +7,7 @@ import numpy as np
 from .dataset import Dataset
 
 
-def _spread(labels: np.ndarray, seed: int) -> np.ndarray:
+def stratified_order(labels: np.ndarray, seed: int = 0) -> np.ndarray:
     """An order of the images in which every prefix holds each class in proportion."""
     random = np.random.default_rng(seed)
     shuffled = random.permutation(len(labels))
@@ -17,30 +17,23 @@ def _spread(labels: np.ndarray, seed: int) -> np.ndarray:
     return order[np.argsort(rank / np.repeat(counts, counts), kind="stable")]
 
 
-def _labels(dataset: Dataset) -> np.ndarray:
-    return np.zeros(len(dataset), int) if dataset.labels is None else dataset.labels
-
-
 def sample(dataset: Dataset, most: int, seed: int = 0) -> Dataset:
     """At most `most` of the images."""
     if len(dataset) <= most:
         return dataset
-    return dataset.subset(np.sort(_spread(_labels(dataset), seed)[:most]))
+    return dataset.subset(np.sort(stratified_order(dataset.strata, seed)[:most]))
 
 
 def hold_out(
-    dataset: Dataset, count: int, seed: int = 0, *, keep_classes: bool = False
-) -> tuple[Dataset, Dataset]:
-    """The rest, and `count` images set apart. With `keep_classes`, no class leaves entirely."""
-    labels = _labels(dataset)
-    order = _spread(labels, seed)
+    labels: np.ndarray, count: int, seed: int = 0, keep_classes: bool = False
+) -> np.ndarray:
+    """The indices of `count` images: one of each class first, and then in proportion.
+
+    With `keep_classes`, the last image of each class is never among them.
+    """
+    order = stratified_order(labels, seed)
     if keep_classes:
         _, from_end = np.unique(labels[order][::-1], return_index=True)
         order = np.delete(order, len(order) - 1 - from_end)
-    apart = np.isin(np.arange(len(dataset)), order[:count])
-    return dataset.subset(~apart), dataset.subset(apart)
-
-
-def without(dataset: Dataset, hashes: np.ndarray) -> Dataset:
-    """The images whose content is not among `hashes`."""
-    return dataset.subset(~np.isin(dataset.hashes(), hashes)) if len(hashes) else dataset
+    firsts = np.sort(np.unique(labels[order], return_index=True)[1])
+    return np.concatenate([order[firsts], np.delete(order, firsts)])[:count]

@@ -15,7 +15,7 @@ from .folders import is_image_name
 from .text import Row, read_lines, read_rows
 
 LABEL_HEADERS = ("label", "labels", "class", "class name", "category", "target", "digit", "y")
-_FEWEST_PIXELS = 64
+_FEWEST_PIXELS = 64  # 8 x 8; a narrower table of numbers is something else
 
 
 def load_table(path: Path) -> Splits:

@@ -1,1 +1,1 @@
-"""Accuracy, agreement, latency and memory. No torch."""
+"""Where a file runs, and its latency and memory there. No torch."""

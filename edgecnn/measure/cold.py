@@ -5,13 +5,15 @@ from __future__ import annotations
 import json
 import subprocess
 import sys
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from time import perf_counter
 
 from ..runtime.errors import ModelError
 from .machine import peak_memory
-from .workload import Setup, load_workload
+from .target import Target
+from .workload import load_workload
 
 # -I keeps the working folder off the path, so the child imports this very edgecnn.
 _CHILD = (
@@ -29,21 +31,23 @@ class ColdStart:
     peak_bytes: int | None
 
 
-def measure_cold_start(setup: Setup) -> ColdStart:
+def measure_cold_start(file: str, target: Target, shape: Sequence[int]) -> ColdStart:
     """Load and run the model in a new process."""
     path = [str(Path(__file__).parents[2]), *filter(None, sys.path)]
-    command = [sys.executable, "-I", "-c", _CHILD, json.dumps(path), json.dumps(asdict(setup))]
+    job = json.dumps([file, asdict(target), list(shape)])
+    command = [sys.executable, "-I", "-c", _CHILD, json.dumps(path), job]
     done = subprocess.run(command, capture_output=True, text=True, check=False)
     if done.returncode:
         cause = (done.stderr.strip().splitlines() or [f"exit {done.returncode}"])[-1]
-        raise ModelError(f"{setup.file}: it did not run in a new process ({cause})")
+        raise ModelError(f"{file}: it did not run in a new process ({cause})")
     return ColdStart(**json.loads(done.stdout.splitlines()[-1]))
 
 
-def report(setup: str) -> None:
+def report(job: str) -> None:
     """The child's side."""
+    file, target, shape = json.loads(job)
     start = perf_counter()
-    workload = load_workload(Setup(**json.loads(setup)))
+    workload = load_workload(file, Target(**target), shape)
     loaded = perf_counter()
     workload.call()
     answered = perf_counter()

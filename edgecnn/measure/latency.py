@@ -11,8 +11,8 @@ from typing import TypeVar
 import numpy as np
 
 K = TypeVar("K")
-_TURN_SECONDS = 0.02
-_FEWEST_ROUNDS = 5
+_TURN_SECONDS = 0.02  # long enough to warm the caches, and short beside a machine's drift
+_FEWEST_ROUNDS = 5  # a median of five survives two disturbed rounds
 
 
 @dataclass(frozen=True)
@@ -50,13 +50,20 @@ def measure_latency(calls: Mapping[K, Callable[[], object]], seconds: float) -> 
 
 def sample_latency(calls: Mapping[K, Callable[[], object]], seconds: float) -> dict[K, np.ndarray]:
     """`measure_latency`, with every call's duration in seconds."""
+    return {key: np.concatenate(turns) for key, turns in time_rounds(calls, seconds).items()}
+
+
+def time_rounds(
+    calls: Mapping[K, Callable[[], object]], seconds: float, fewest: int = _FEWEST_ROUNDS
+) -> dict[K, list[np.ndarray]]:
+    """`sample_latency`, with the durations of each round apart."""
     for call in calls.values():
         call()
         time_turn(call)
     turns: dict[K, list[np.ndarray]] = {key: [] for key in calls}
     rounds, end = 0, perf_counter() + seconds * len(calls)
-    while rounds < _FEWEST_ROUNDS or perf_counter() < end:
+    while rounds < fewest or perf_counter() < end:
         for key, call in calls.items():
             turns[key].append(time_turn(call))
         rounds += 1
-    return {key: np.concatenate(found) for key, found in turns.items()}
+    return turns

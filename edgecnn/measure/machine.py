@@ -40,13 +40,11 @@ def processor() -> tuple[str, tuple[str, ...]]:
     return name, tuple(feature for feature in _FEATURES if feature in flags)
 
 
-def this_machine(provider: str = "cpu") -> Machine:
-    """This machine, with its GPU if `provider` is cuda."""
-    from ..runtime.cuda_setup import gpu_name
-    from ..runtime.session import ort
+def this_machine(gpu: str | None = None) -> Machine:
+    """This machine, with the name of the `gpu` that ran, if one did."""
+    from ..runtime.session import ort  # `doctor` needs this file where that import fails
 
     system = f"{platform.system()} {platform.machine()}"
-    gpu = gpu_name() if provider == "cuda" else None
     return Machine(*processor(), usable_cores(), system, ort.__version__, gpu)
 
 

@@ -12,6 +12,8 @@ from ..runtime.predictor import Predictor
 from ..runtime.preprocess import decode_for, resize
 from .latency import Latency
 
+_FEWEST_FRAMES = 10  # for a median that means something at the slowest rates
+
 
 @dataclass(frozen=True)
 class Stages:
@@ -53,11 +55,11 @@ def measure_stages(predictor: Predictor, paths: Sequence[str]) -> Stages:
 def measure_paced(call: Callable[[], object], rate: float, seconds: float) -> Paced:
     """Call `rate` times a second, sleeping in between, for `seconds` or ten frames."""
     durations, start, cpu = [], time.perf_counter(), time.process_time()
-    for frame in range(1, max(10, round(rate * seconds)) + 1):
+    for frame in range(1, max(_FEWEST_FRAMES, round(rate * seconds)) + 1):
         before = time.perf_counter()
         call()
         durations.append(time.perf_counter() - before)
         time.sleep(max(0, start + frame / rate - time.perf_counter()))
     share = (time.process_time() - cpu) / (time.perf_counter() - start)
-    late = sum(duration > 1 / rate for duration in durations)
+    late = len([duration for duration in durations if duration > 1 / rate])
     return Paced(rate, Latency.of(np.array(durations)), 100 * share, late)

@@ -2,32 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from ..runtime.card import KEY, Card
 from ..runtime.cores import usable_cores
-from ..runtime.cuda import CudaEngine, CudaGraph, numpy_type
-from ..runtime.errors import ModelError, first_line
+from ..runtime.errors import EdgeCNNError, ModelError, first_line
 from ..runtime.predictor import Predictor
-from ..runtime.session import PROVIDERS, cpu_session, model_contents
-from ..support.files import PathLike
-
-
-@dataclass(frozen=True)
-class Setup:
-    """What to time. `shape` fills in a foreign model's open input sizes, after the batch."""
-
-    file: str
-    provider: str
-    threads: int | None
-    batch: int
-    has_card: bool
-    shape: tuple[int, ...] = ()
+from ..runtime.session import numpy_type, read_card
+from ..support.outputs import PathLike
+from .target import Target
 
 
 @dataclass(frozen=True)
@@ -35,67 +22,54 @@ class Workload:
     """`call` goes from host memory to host memory; `without_copies` stays on the GPU."""
 
     call: Callable[[], object]
-    provider: str
     threads: int
     without_copies: Callable[[], object] | None = None
     predictor: Predictor | None = None
 
 
-def read_card(file: PathLike) -> Card | None:
-    """The file's card, if it has one, without loading the model."""
-    text = model_contents(file).metadata.get(KEY)
-    return None if text is None else Card.from_json(text, str(file))
-
-
-def load_workload(setup: Setup) -> Workload:
-    """Load the model and make its input."""
-    if not setup.has_card:
-        return _foreign(setup)
-    predictor = Predictor(setup.file, setup.provider, setup.threads, max_batch=setup.batch)
-    return predictor_workload(predictor, setup.batch)
-
-
-def predictor_workload(predictor: Predictor, batch: int = 1) -> Workload:
-    pixels = _noise((batch, *predictor.card.preprocessing.shape), np.dtype(np.uint8))
-    call, engine = partial(predictor.run, pixels), predictor.engine
-    if isinstance(engine, CudaEngine):
-        return Workload(call, PROVIDERS["cuda"], 1, partial(engine.replay, batch), predictor)
+def load_workload(file: PathLike, target: Target, shape: Sequence[int] = ()) -> Workload:
+    """Load the model and make its input. `shape` fills in a foreign model's open sizes."""
+    if read_card(file):
+        predictor = target.open(file)
+        pixels = _noise((target.batch, *predictor.card.preprocessing.shape), np.dtype(np.uint8))
+        threads, replay = (
+            predictor.engine.threads_for(target.batch),
+            predictor.engine.replay(target.batch),
+        )
+        return Workload(partial(predictor.run, pixels), threads, replay, predictor)
+    engine = target.traits.engine(file, target.threads or usable_cores())
+    calls = engine.calls(generated_feeds(engine.session, file, target.batch, shape))
     return Workload(
-        call, engine.session.get_providers()[0], engine.threads_for(batch), None, predictor
+        partial(_run, file, calls.run), engine.threads_for(target.batch), calls.without_copies
     )
 
 
-def _foreign(setup: Setup) -> Workload:
-    threads = setup.threads or usable_cores()
-    session = cpu_session(setup.file, threads, optimize=setup.provider == "cpu")
-    feeds = generated_feeds(session, setup)
-    if setup.provider == "cuda":
-        graph = CudaGraph(setup.file, session, feeds)
-        return Workload(partial(graph.run, feeds), PROVIDERS["cuda"], 1, graph.replay)
-    return Workload(partial(_run, setup.file, session, feeds), session.get_providers()[0], threads)
-
-
-def _run(file: str, session: Any, feeds: dict[str, np.ndarray]) -> None:
+def _run(file: PathLike, call: Callable[[], object]) -> None:
     try:
-        session.run(None, feeds)
+        call()
+    except EdgeCNNError:
+        raise
     except Exception as error:  # ONNX Runtime's exceptions share no narrower base
         raise ModelError(f"{file}: it fails on generated input ({first_line(error)})") from error
 
 
-def generated_feeds(session: Any, setup: Setup) -> dict[str, np.ndarray]:
-    return {spec.name: _input_for(spec, setup) for spec in session.get_inputs()}
+def generated_feeds(
+    session: Any, file: PathLike, batch: int, shape: Sequence[int] = ()
+) -> dict[str, np.ndarray]:
+    """Noise for each of the session's inputs."""
+    return {spec.name: _input_for(spec, file, batch, shape) for spec in session.get_inputs()}
 
 
-def _input_for(spec: Any, setup: Setup) -> np.ndarray:
-    shape, where = list(spec.shape), f"{setup.file}: input {spec.name!r}"
-    if len(shape) > 1 and isinstance(shape[0], int) and shape[0] != setup.batch:
+def _input_for(spec: Any, file: PathLike, batch: int, open_sizes: Sequence[int]) -> np.ndarray:
+    shape, where = list(spec.shape), f"{file}: input {spec.name!r}"
+    if len(shape) > 1 and isinstance(shape[0], int) and shape[0] != batch:
         raise ModelError(f"{where} has a fixed batch of {shape[0]}; pass --batch {shape[0]}")
     if shape and not isinstance(shape[0], int):
-        shape[0] = setup.batch
+        shape[0] = batch
     if not all(isinstance(size, int) for size in shape):
-        if len(setup.shape) != len(shape) - 1:
+        if len(open_sizes) != len(shape) - 1:
             raise ModelError(f"{where} has open sizes {spec.shape}; pass --shape, as in 3x224x224")
-        shape[1:] = setup.shape
+        shape[1:] = open_sizes
     try:
         return _noise(tuple(shape), numpy_type(spec))
     except TypeError as error:

@@ -1,1 +1,1 @@
-"""From a MODEL argument to a PyTorch module and its card; checkpoints."""
+"""From a MODEL argument to a source and its card; checkpoints; tracing."""

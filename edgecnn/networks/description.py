@@ -56,9 +56,7 @@ def make_card(name: str, published: dict[str, Any], given: Description) -> Card:
     stated = {key: value for key, value in given.items() if value is not None}
     fields = {**published, **stated}
     _require(name, fields, "labels", "size", "mean", "std")
-    if (
-        fields.get("resize") and "resize" not in stated
-    ):  # a new size keeps the share that is cropped
+    if fields.get("resize") and "resize" not in stated:  # keep the share that is cropped
         scale = max(_sides(fields["size"])) / max(_sides(published["size"]))
         fields["resize"] = round(fields["resize"] * scale)
     rule = make_preprocessing(name, fields)

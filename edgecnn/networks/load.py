@@ -8,10 +8,11 @@ from pathlib import Path
 
 from torch import nn
 
+from ..data.hashes import TrainingImages
 from ..runtime.card import Card
 from ..runtime.errors import EdgeCNNError, InputError, ModelError, first_line
 from ..support import zoo
-from ..support.files import PathLike
+from ..support.outputs import PathLike
 from .architecture import Architecture
 from .description import Description, make_card
 from .edits import apply_edits
@@ -92,7 +93,7 @@ def load_network(
             if untrained:
                 stated = {"labels": tuple("0123456789"), **architecture.defaults}
                 card = make_card(architecture.name, stated, description)
-                return Network(build(architecture, card, None), card, Weights({}).trained_on)
+                return Network(build(architecture, card, None), card, TrainingImages())
             raise ModelError(
                 f"{architecture.name} has no weights. Pass --weights, or make some with "
                 "`edgecnn train`."

@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from torch import nn
 
+from ..data.hashes import TrainingImages
 from ..runtime.card import Card
 from ..runtime.errors import ModelError, first_line
 from ..runtime.preprocess import normalize
@@ -17,11 +18,11 @@ from ..runtime.preprocess import normalize
 
 @dataclass(frozen=True)
 class Network:
-    """`trained_on` holds the content hashes of its training images, where they are known."""
+    """`trained_on` is empty unless it came from a checkpoint of ours."""
 
     module: nn.Module
     card: Card
-    trained_on: np.ndarray
+    trained_on: TrainingImages
 
     def run(self, pixels: np.ndarray) -> np.ndarray:
         """The outputs for a uint8 NHWC batch, as ``[batch, outputs]``."""

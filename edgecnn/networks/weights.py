@@ -18,13 +18,13 @@ from safetensors.torch import save
 from torch import nn
 
 from ..data.classes import some
-from ..runtime.card import KEY, Card, Origin
+from ..data.hashes import TrainingImages
+from ..runtime.card import KEY, Card, Origin, card_in
 from ..runtime.errors import ModelError, first_line
-from ..support.files import write_atomically
 from .description import card_fields
 
 State = dict[str, torch.Tensor]
-_TRAINED_ON = "edgecnn.trained_on"
+_HASHES, _CHECKSUMS = "edgecnn.trained_on_64", "edgecnn.trained_on"
 _NESTS = ("state_dict", "model_state_dict", "model_state", "model", "net", "weights")
 _WRAPPERS = re.compile(r"^(module\.|_orig_mod\.)+")
 
@@ -36,7 +36,7 @@ class Weights:
     state: State
     described: dict[str, Any] = field(default_factory=dict)
     origin: Origin = field(default_factory=Origin)
-    trained_on: np.ndarray = field(default_factory=lambda: np.empty(0, np.uint32))
+    trained_on: TrainingImages = field(default_factory=TrainingImages)
 
 
 def read_safetensors(path: Path) -> tuple[State, dict[str, str]]:
@@ -48,16 +48,19 @@ def read_safetensors(path: Path) -> tuple[State, dict[str, str]]:
         raise ModelError(f"{path}: not a safetensors file ({first_line(error)})") from error
 
 
-def write_safetensors(path: Path, state: State, metadata: dict[str, str]) -> None:
+def safetensors_bytes(state: State, metadata: dict[str, str]) -> bytes:
     # The copy unties shared tensors, which the format refuses.
     plain = {k: v.cpu().clone(memory_format=torch.contiguous_format) for k, v in state.items()}
-    write_atomically(path, save(plain, metadata))
+    return save(plain, metadata)
 
 
-def save_checkpoint(path: Path, module: nn.Module, card: Card, trained_on: np.ndarray) -> None:
-    """Write the weights, the card and the training images' hashes as one file."""
-    hashes = torch.from_numpy(np.unique(trained_on).view(np.int32))
-    write_safetensors(path, {**module.state_dict(), _TRAINED_ON: hashes}, {KEY: card.to_json()})
+def checkpoint_bytes(module: nn.Module, card: Card, trained_on: TrainingImages) -> bytes:
+    """The weights, the card and the training images' hashes as one file."""
+    memory = {
+        _HASHES: torch.tensor(trained_on.hashes.view(np.int64)),
+        _CHECKSUMS: torch.tensor(trained_on.checksums.view(np.int32)),
+    }
+    return safetensors_bytes({**module.state_dict(), **memory}, {KEY: card.to_json()})
 
 
 def read_weights(path: Path) -> Weights:
@@ -67,11 +70,12 @@ def read_weights(path: Path) -> Weights:
     if path.suffix.lower() != ".safetensors":
         return Weights(_unwrapped(_read_pickle(path)))
     state, metadata = read_safetensors(path)
-    if KEY not in metadata:
+    card = card_in(metadata, str(path))
+    if card is None:
         return Weights(_unwrapped(state))
-    card = Card.from_json(metadata[KEY], str(path))
-    hashes = state.pop(_TRAINED_ON, torch.empty(0)).int().numpy().view(np.uint32)
-    return Weights(state, card_fields(card), card.source, hashes)
+    hashes = state.pop(_HASHES, torch.empty(0)).long().numpy().view(np.uint64)
+    checksums = state.pop(_CHECKSUMS, torch.empty(0)).int().numpy().view(np.uint32)
+    return Weights(state, card_fields(card), card.source, TrainingImages(hashes, checksums))
 
 
 def _read_pickle(path: Path) -> State:

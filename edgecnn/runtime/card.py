@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import math
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
@@ -159,6 +160,11 @@ class Card:
         """Raise unless a model with `count` outputs fits the labels. One output is two classes."""
         if max(count, 2) != len(self.labels):
             raise ModelError(f"{name}: the model has {count} outputs for {len(self.labels)} labels")
+
+
+def card_in(metadata: Mapping[str, str], name: str) -> Card | None:
+    """The card among the metadata of the model file or checkpoint `name`, if it has one."""
+    return Card.from_json(metadata[KEY], name) if KEY in metadata else None
 
 
 def _numbers(name: str, values: Any) -> tuple[float, ...]:

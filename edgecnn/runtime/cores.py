@@ -29,7 +29,5 @@ def cpu_quotas(root: Path = Path("/")) -> list[float]:
 
 
 def _read(path: Path) -> str:
-    try:
-        return path.read_text()
-    except OSError:
-        return ""
+    """Which of these files exist, and may be read, depends on the system."""
+    return path.read_text() if os.access(path, os.R_OK) else ""

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import threading
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from .cores import usable_cores
+from .engine import Calls, Engine, Feeds
 from .session import ModelLike, cpu_session, model_size, ort
 
 # A model this small answers one image before a second thread has woken.
@@ -15,7 +17,7 @@ _SMALL_BYTES = 1 << 19
 _SMALL_INPUT = 64 * 64
 
 
-class CpuEngine:
+class CpuEngine(Engine):
     """Runs batches, from any number of threads. Single images go through buffers bound once."""
 
     def __init__(self, model: ModelLike, threads: int | None) -> None:
@@ -27,12 +29,17 @@ class CpuEngine:
         self._lock = threading.Lock()
         self._binding: Any = None
 
+    @staticmethod
+    def find_device() -> None:
+        return None
+
+    def calls(self, feeds: Feeds) -> Calls:
+        return Calls(partial(self.session.run, None, feeds))
+
     def threads_for(self, batch: int) -> int:
-        """The threads that a batch of this size runs on."""
         return 1 if batch == 1 and self._single is not self.session else self.threads
 
     def run(self, batch: np.ndarray) -> np.ndarray:
-        """The model's first output, in an array that no later call touches."""
         if len(batch) != 1:
             return self.session.run(None, {self._name: batch})[0]
         if not self._lock.acquire(False):  # the buffers are in use, and waiting would cost more
@@ -41,7 +48,7 @@ class CpuEngine:
             if self._binding is None:
                 self._bind(batch)
             self._input[...] = batch
-            self._launch(*self._arguments)
+            self._single.run_with_iobinding(self._binding, self._options)
             return self._output.copy()
         finally:
             self._lock.release()
@@ -55,12 +62,12 @@ class CpuEngine:
             (binding.bind_output, self._single.get_outputs()[0].name, self._output),
         ):
             bind(name, "cpu", 0, array.dtype.type, array.shape, array.ctypes.data)
-        # The public wrapper's checks, which concern WebGPU, cost LeNet-5 a tenth of its time.
-        self._launch = self._single._sess.run_with_iobinding
-        self._arguments = binding._iobinding, ort.RunOptions()
+        # Options that are made once, and say that there is no GPU graph to look for, save 1 us.
+        self._options = ort.RunOptions()
+        self._options.add_run_config_entry("gpu_graph_id", "-1")
         self._binding = binding
 
 
 def _is_small(model: ModelLike, session: Any) -> bool:
     sides = [side for spec in session.get_inputs() for side in spec.shape if isinstance(side, int)]
-    return model_size(model) < _SMALL_BYTES and bool(np.prod(sides) <= _SMALL_INPUT)
+    return bool(np.prod(sides) <= _SMALL_INPUT) and model_size(model) < _SMALL_BYTES

@@ -6,24 +6,25 @@ import contextlib
 import io
 import os
 import threading
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from .cuda_setup import require_cuda
+from .cuda_setup import gpu_name, require_cuda
+from .engine import Calls, Engine, Feeds
 from .errors import ProviderError, first_line
+from .providers import CUDA
 from .session import (
-    PROVIDERS,
     ModelLike,
     cpu_session,
     create_session,
     model_name,
+    numpy_type,
     ort,
     session_options,
 )
-
-Feeds = Mapping[str, np.ndarray]
 
 
 def cuda_session(model: ModelLike, sizes: Mapping[str, int]) -> Any:
@@ -44,8 +45,8 @@ def cuda_session(model: ModelLike, sizes: Mapping[str, int]) -> Any:
         settings["use_tf32"] = "0"
     try:
         with contextlib.redirect_stdout(io.StringIO()):
-            session = create_session(model, options, (PROVIDERS["cuda"], settings))
-        if session.get_providers()[0] != PROVIDERS["cuda"]:
+            session = create_session(model, options, (CUDA.onnxruntime_name, settings))
+        if session.get_providers()[0] != CUDA.onnxruntime_name:
             raise RuntimeError("the provider did not start")
     except Exception as error:  # ONNX Runtime's exceptions share no narrower base
         raise ProviderError(
@@ -62,7 +63,7 @@ class CudaGraph:
     once and updated in place, and there must be one caller at a time.
     """
 
-    device = "cuda"
+    device = CUDA.name
 
     def __init__(self, model: ModelLike, described: Any, example: Feeds) -> None:
         sizes = {
@@ -104,19 +105,26 @@ class CudaGraph:
         return [value.numpy().copy() for value in self._outputs]
 
 
-class CudaEngine:
+class CudaEngine(Engine):
     """Runs a classifier through two graphs at most: one for full batches, one for single images."""
 
-    def __init__(self, model: ModelLike) -> None:
+    def __init__(self, model: ModelLike, threads: int | None) -> None:
         require_cuda()
         self.session = cpu_session(model, 1, optimize=False)  # describes the model, never runs it
         self._model = model
         self._graphs: dict[int, CudaGraph] = {}
         self._lock = threading.Lock()
-        self.full_batch = 1
+
+    @staticmethod
+    def find_device() -> str:
+        require_cuda()
+        return gpu_name()
+
+    def calls(self, feeds: Feeds) -> Calls:
+        graph = CudaGraph(self._model, self.session, feeds)
+        return Calls(partial(graph.run, feeds), graph.replay)
 
     def run(self, batch: np.ndarray) -> np.ndarray:
-        """The model's first output, in an array that no later call touches."""
         if len(batch) not in (1, self.full_batch):
             return np.concatenate([self.run(image[None]) for image in batch])
         feeds = {self.session.get_inputs()[0].name: batch}
@@ -125,13 +133,9 @@ class CudaEngine:
                 self._graphs[len(batch)] = CudaGraph(self._model, self.session, feeds)
             return self._graphs[len(batch)].run(feeds)[0]
 
-    def replay(self, batch: int) -> None:
-        """Repeat the last run of this batch size without its copies, for timing."""
-        with self._lock:
-            self._graphs[batch].replay()
+    def replay(self, batch: int) -> Callable[[], None]:
+        def call() -> None:
+            with self._lock:
+                self._graphs[batch].replay()
 
-
-def numpy_type(spec: Any) -> np.dtype:
-    """The element type of a session's input or output."""
-    name = spec.type.removeprefix("tensor(").removesuffix(")")
-    return np.dtype("float32" if name == "float" else name)
+        return call

@@ -8,7 +8,8 @@ import io
 import sys
 
 from .errors import ProviderError
-from .session import PROVIDERS, ort
+from .providers import CUDA
+from .session import ort
 
 
 def gpu_name() -> str:
@@ -33,7 +34,7 @@ def gpu_name() -> str:
 
 def require_cuda() -> None:
     """Load CUDA's libraries, or raise `ProviderError` if the wheel or the GPU is missing."""
-    if PROVIDERS["cuda"] not in ort.get_available_providers():
+    if CUDA.onnxruntime_name not in ort.get_available_providers():
         raise ProviderError(
             "CUDA is unavailable: this ONNX Runtime is a CPU build. Run "
             "`pip uninstall -y onnxruntime onnxruntime-gpu`, then `pip install '.[cuda]'` in "

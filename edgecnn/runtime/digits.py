@@ -9,6 +9,8 @@ from PIL import Image
 
 _BOX, _SIDE = 20, 28
 _FAINTEST = 8  # grey levels; anything fainter is blank paper
+_GRAIN = 3  # ink stands out by this many times the paper's own median deviation
+_STRONG = 4  # the box goes around pixels with over a quarter of the strongest ink
 _SPECK = 0.004  # the share of the ink that may lie outside the box, on each side
 
 
@@ -33,12 +35,12 @@ def _ink(grey: np.ndarray) -> np.ndarray | None:
     if peak - paper < _FAINTEST:
         return None
     # Grain and uneven light show on the border too.
-    floor = paper + min(3 * _median(abs(border - paper)), (peak - paper) // 2)
+    floor = paper + min(_GRAIN * _median(abs(border - paper)), (peak - paper) // 2)
     return np.maximum(grey, floor) - np.uint8(floor)
 
 
 def _fit_box(ink: np.ndarray) -> np.ndarray:
-    strong = ink > ink.max() // 4
+    strong = ink > ink.max() // _STRONG
     (top, bottom), (left, right) = (_extent(np.count_nonzero(strong, axis)) for axis in (1, 0))
     longer = max(bottom - top, right - left)
     if _BOX - 2 <= longer <= _BOX:  # resampling would only blur it; keep its soft edge too

@@ -56,6 +56,12 @@ def check_choice(name: str, value: object, choices: tuple[object, ...]) -> None:
         raise InputError(f"{name} must be one of {', '.join(map(str, choices))}; got {value!r}")
 
 
+def check_positive(name: str, value: float | None) -> None:
+    """Raise `InputError` if `value` is given, and is not a finite number above 0."""
+    if value is not None and not 0 < value < float("inf"):
+        raise InputError(f"{name} must be above 0; got {value}")
+
+
 def check_count(name: str, value: object, most: int) -> None:
     """Raise `InputError` unless `value` is a whole number from 1 to `most`."""
     if type(value) is not int or not 1 <= value <= most:

@@ -11,6 +11,7 @@ import numpy as np
 from PIL import Image, UnidentifiedImageError
 
 from .errors import EdgeCNNError, ImageError, check_choice, first_line, missing_extra
+from .layout import channels_come_first
 
 ImageLike: TypeAlias = "str | os.PathLike[str] | bytes | IO[bytes] | Image.Image | np.ndarray"
 
@@ -20,7 +21,8 @@ _HEIC_BRANDS = (b"heic", b"heix", b"heim", b"heis", b"hevc", b"hevx")
 MAX_CAMERA_PIXELS = 250_000_000  # JPEG and HEIC
 MAX_PIXELS = 89_000_000  # where Pillow starts to warn
 MAX_STREAM_BYTES = 256 << 20
-_LARGE_JPEG = 2_000_000
+_LARGE_JPEG = 2_000_000  # pixels; under this, a full decode is quick enough
+_LIGHT_INK = 192  # a drawing with nothing darker than this would vanish on white
 _TURNS = dict(zip(range(2, 9), map(Image.Transpose, (0, 3, 1, 5, 4, 6, 2)), strict=True))
 
 
@@ -126,9 +128,9 @@ def _from_array(array: np.ndarray, color: str | None) -> Image.Image:
     if array.dtype != np.uint8:
         raise ImageError(f"got a {array.dtype} array: pass uint8 pixels from 0 to 255")
     shape = array.shape
-    is_planar = array.ndim == 3 and shape[0] in (1, 3) and shape[2] not in (1, 2, 3, 4)
     if not array.size or not (array.ndim == 2 or (array.ndim == 3 and shape[2] <= 4)):
-        advice = "; array.transpose(1, 2, 0) moves them there" * is_planar
+        is_planar = array.ndim == 3 and channels_come_first(shape)
+        advice = "; array.transpose(1, 2, 0) moves them there" if is_planar else ""
         raise ImageError(
             f"got an array of shape {shape}: pass one image as [height, width] or "
             f"[height, width, channels], with the channels last{advice}"
@@ -166,7 +168,7 @@ def _opaque(image: Image.Image, ink: bool) -> Image.Image:
     image = image.convert("RGBA")
     paper = Image.new("RGB", image.size, "white")
     paper.paste(image, mask=image)
-    if ink and np.asarray(paper.convert("L")).min() >= 192:
+    if ink and np.asarray(paper.convert("L")).min() >= _LIGHT_INK:
         paper = Image.new("RGB", image.size, "black")
         paper.paste(image, mask=image)
     return paper

@@ -9,13 +9,13 @@ import weakref
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Any, Literal, overload
+from typing import Any, Literal, overload
 
 import numpy as np
 
-from .card import KEY, Card, Preprocessing
+from .card import Card, Preprocessing, card_in
 from .cores import usable_cores
-from .cpu import CpuEngine
+from .engine import Engine
 from .errors import (
     EdgeCNNError,
     ImageError,
@@ -28,16 +28,14 @@ from .errors import (
 )
 from .images import ImageLike
 from .preprocess import preprocess
-from .probe import SelfCheck, probe_output, self_check
+from .probe import SelfCheck, check_probe, probe_pixels
+from .providers import CPU, Provider, find_provider
 from .result import Result, to_probabilities
-from .session import MAX_BATCH, MAX_THREADS, PROVIDERS, ModelLike, model_name
+from .session import MAX_BATCH, MAX_THREADS, ModelLike, model_name
 from .signature import fixed_batch, input_adapter, output_kind
 
-if TYPE_CHECKING:
-    from .cuda import CudaEngine
-
 _UINT8 = np.dtype(np.uint8)
-_MOST_DECODERS = 8
+_MOST_DECODERS = 8  # more threads would only queue for the interpreter
 
 
 class Predictor:
@@ -55,13 +53,13 @@ class Predictor:
         output: For such a file with one output: ``"sigmoid"`` or ``"logits"``.
     """
 
-    engine: CpuEngine | CudaEngine
+    engine: Engine
     card: Card
 
     def __init__(
         self,
         model: ModelLike,
-        provider: str = "cpu",
+        provider: str = CPU.name,
         threads: int | None = None,
         *,
         color: str | None = None,
@@ -70,7 +68,7 @@ class Predictor:
         labels: Sequence[str] | None = None,
         output: str | None = None,
     ) -> None:
-        check_choice("provider", provider, tuple(PROVIDERS))
+        runs_on = find_provider(provider)
         check_choice("color", color, (None, "rgb", "bgr"))
         if threads is not None:
             check_count("threads", threads, MAX_THREADS)
@@ -78,15 +76,14 @@ class Predictor:
             check_count("max_batch", max_batch, MAX_BATCH)
         model = bytes(model) if isinstance(model, bytearray | memoryview) else model
         self.name, self.provider, self._color = model_name(model), provider, color
-        self._open(model, threads)
+        self.engine = runs_on.engine(model, threads)
         told: dict[str, Any] = {"preprocessing": preprocessing, "labels": labels, "output": output}
         self.card = self._read_card(**told)
         session, rule = self.engine.session, self.card.preprocessing
         self._shape, self._adapt = rule.shape, input_adapter(session, self.card, self.name)
         # ONNX Runtime keeps the memory of the largest batch it has seen.
         self.max_batch = fixed_batch(session, self.name) or max_batch or rule.batch
-        if not isinstance(self.engine, CpuEngine):
-            self._start_cuda(self.engine)
+        self._start(runs_on)
         if preprocessing:
             self._learn_outputs(labels, output)
         # Another process may have another working folder.
@@ -96,22 +93,14 @@ class Predictor:
         )
         _ALIVE.add(self)
 
-    def _open(self, model: ModelLike, threads: int | None) -> None:
-        if self.provider == "cuda":
-            from . import cuda
-
-            self.engine = cuda.CudaEngine(model)
-        else:
-            self.engine = CpuEngine(model, threads)
-
     def _read_card(
         self, preprocessing: Preprocessing | None, labels: Sequence[str] | None, output: str | None
     ) -> Card:
-        text = self.engine.session.get_modelmeta().custom_metadata_map.get(KEY)
-        if text is not None and (preprocessing or labels or output):
+        card = card_in(self.engine.session.get_modelmeta().custom_metadata_map, self.name)
+        if card and (preprocessing or labels or output):
             raise InputError(f"{self.name} has a model card, which already says all that")
-        if text is not None:
-            return Card.from_json(text, self.name)
+        if card:
+            return card
         if preprocessing is None:
             raise ModelError(
                 f"{self.name}: it has no model card. Pass its preprocessing (--size, --mean and "
@@ -120,19 +109,21 @@ class Predictor:
         return Card(("0", "1"), preprocessing)  # until the model has been run
 
     def _learn_outputs(self, labels: Sequence[str] | None, output: str | None) -> None:
-        found = probe_output(self).ravel()
+        found = self._probe_output()
         names: Any = labels or [str(index) for index in range(max(len(found), 2))]
         self.card = replace(self.card, labels=names, output=output or output_kind(found, self.name))
         self.card.check_outputs(len(found), self.name)
 
-    def _start_cuda(self, engine: CudaEngine) -> None:
-        if self.card.precision == "int8":
+    def _start(self, provider: Provider) -> None:
+        if self.card.precision in provider.refuses:
             raise ProviderError(
-                f"{self.name}: the CUDA provider has no int8 convolution. Use an fp16 file, from "
-                "`edgecnn export --provider cuda`."
+                f"{self.name}: the {provider.name} provider has no {self.card.precision} "
+                f"convolution. Use an {provider.fast_precision} file, from "
+                f"`edgecnn export --provider {provider.name}`."
             )
-        engine.full_batch = self.max_batch
-        self.run(np.zeros((1, *self._shape), np.uint8))  # fail now, not at the first picture
+        self.engine.full_batch = self.max_batch
+        if provider.is_gpu:  # fail now, not at the first picture
+            self.run(np.zeros((1, *self._shape), np.uint8))
 
     def predict(self, image: ImageLike, *, color: str | None = None) -> Result:
         """Classify one picture of any size: a path, bytes, open file, PIL image or uint8 array."""
@@ -200,7 +191,10 @@ class Predictor:
 
     def self_check(self) -> SelfCheck:
         """Check, with no data, that this machine gets the answer that the file got at export."""
-        return self_check(self)
+        return check_probe(self.card.probe, self._probe_output(), self.name)
+
+    def _probe_output(self) -> np.ndarray:
+        return self.run(probe_pixels(self.card.preprocessing)).ravel()
 
     def _results(self, pixels: np.ndarray) -> list[Result]:
         outputs = self.run(pixels).reshape(len(pixels), -1)

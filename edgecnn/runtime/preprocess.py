@@ -10,7 +10,8 @@ from .digits import normalize_digit
 from .images import Decoded, ImageLike, decode
 
 _FEWEST_DECODED = 320  # a digit may fill only a small part of its photo
-_MOST_RESIZED = 16_000_000
+_SPARE_PIXELS = 1.4  # with fewer, a reduced decode would do the smoothing that the resize should
+_MOST_RESIZED = 16_000_000  # pixels; a thin strip would grow far past this before its crop
 _FILTERS = {"bilinear": Image.Resampling.BILINEAR, "bicubic": Image.Resampling.BICUBIC}
 
 
@@ -21,7 +22,7 @@ def preprocess(source: ImageLike, rule: Preprocessing, color: str | None = None)
 
 def decode_for(source: ImageLike, rule: Preprocessing, color: str | None = None) -> Decoded:
     """Decode with enough pixels to spare for the resize to smooth as it would at full size."""
-    side = max(_FEWEST_DECODED, 1.4 * (rule.shorter_side or max(rule.height, rule.width)))
+    side = max(_FEWEST_DECODED, _SPARE_PIXELS * (rule.shorter_side or max(rule.height, rule.width)))
     return decode(source, color, int(side), ink=rule.digit)
 
 
@@ -50,7 +51,9 @@ def resize(decoded: Decoded, rule: Preprocessing) -> np.ndarray:
     return np.asarray(image).reshape(rule.shape)
 
 
-def normalize(pixels: np.ndarray, rule: Preprocessing) -> np.ndarray:
-    """A uint8 NHWC batch as the float32 NCHW batch that a PyTorch network takes."""
-    mean, std = np.array([rule.mean, rule.std], np.float32)[:, :, None, None]
-    return (pixels.transpose(0, 3, 1, 2).astype(np.float32, order="C") / 255 - mean) / std
+def normalize(pixels: np.ndarray, rule: Preprocessing, channels_first: bool = True) -> np.ndarray:
+    """A uint8 NHWC batch as the float32 batch that a network takes: NCHW, or else NHWC."""
+    mean, std = np.array([rule.mean, rule.std], np.float32)
+    if channels_first:
+        pixels, mean, std = pixels.transpose(0, 3, 1, 2), mean[:, None, None], std[:, None, None]
+    return (pixels.astype(np.float32, order="C") / 255 - mean) / std

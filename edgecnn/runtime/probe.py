@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 
+from .card import Preprocessing, Probe
 from .errors import ModelError
-
-if TYPE_CHECKING:
-    from .predictor import Predictor
+from .preprocess import preprocess
 
 
 @dataclass(frozen=True)
@@ -28,18 +26,17 @@ def probe_image() -> np.ndarray:
     shade = (x * (c + 1) + y * (3 - c)) // 4 % 96
     ring = abs((x - 130) ** 2 + 2 * (y - 100) ** 2 - 6400) < 2400
     stem = (abs(4 * x - 920 + y) < 60) & (y > 40)
-    return (shade + (ring | stem) * (159 - 40 * c)).astype(np.uint8)
+    return (shade + np.where(ring | stem, 159 - 40 * c, 0)).astype(np.uint8)
 
 
-def probe_output(predictor: Predictor) -> np.ndarray:
-    """The model's output for the probe image, through the card's whole preprocessing."""
-    return predictor.run(predictor.preprocess(probe_image(), color="rgb")[None])[0]
+def probe_pixels(rule: Preprocessing) -> np.ndarray:
+    """The probe image after the whole preprocessing, as a batch of one."""
+    return preprocess(probe_image(), rule, "rgb")[None]
 
 
-def self_check(predictor: Predictor) -> SelfCheck:
-    """Compare the answer for the probe image with the one stored at export."""
-    probe, output = predictor.card.probe, probe_output(predictor)
+def check_probe(probe: Probe | None, output: np.ndarray, name: str) -> SelfCheck:
+    """Compare the file's `output` for the probe image with the one stored at export."""
     if probe is None or len(probe.output) != len(output):
-        raise ModelError(f"{predictor.name}: its card has no probe that fits the model")
+        raise ModelError(f"{name}: its card has no probe that fits the model")
     error = float(np.abs(output - probe.output).max())
     return SelfCheck(error, probe.tolerance, error <= probe.tolerance)

@@ -6,7 +6,11 @@ import os
 from pathlib import Path
 from typing import Any, TypeAlias
 
+import numpy as np
+
+from .card import Card, card_in
 from .errors import ModelError, first_line, missing_extra
+from .providers import CPU
 from .wire import Contents, read_contents
 
 try:
@@ -18,7 +22,6 @@ if os.environ.get("ORT_DISABLE_TELEMETRY") == "1":
     ort.disable_telemetry_events()  # for an app that started ONNX Runtime before importing us
 
 ModelLike: TypeAlias = "str | os.PathLike[str] | bytes"
-PROVIDERS = {"cpu": "CPUExecutionProvider", "cuda": "CUDAExecutionProvider"}
 MAX_THREADS = 256
 MAX_BATCH = 4096
 
@@ -30,8 +33,22 @@ def model_name(model: ModelLike) -> str:
     return "the model" if isinstance(model, bytes) else os.fspath(model)
 
 
+def read_card(model: ModelLike) -> Card | None:
+    """The file's card, if it has one, without loading the model."""
+    return card_in(model_contents(model).metadata, model_name(model))
+
+
 def model_size(model: ModelLike) -> int:
-    """The size of `model` in bytes."""
+    """The bytes that `model` takes, with every other file that its weights are in."""
+    if isinstance(model, bytes):
+        return len(model)
+    others = {
+        (Path(model).parent / file).resolve() for file in model_contents(model).external_files
+    }
+    return sum(map(_own_size, {Path(model).resolve(), *others}))
+
+
+def _own_size(model: ModelLike) -> int:
     if isinstance(model, bytes):
         return len(model)
     if not Path(model).is_file():
@@ -41,7 +58,7 @@ def model_size(model: ModelLike) -> int:
 
 def model_contents(model: ModelLike) -> Contents:
     """The metadata of a model that is whole, and whose tensors all lie in its own folder."""
-    name, size = model_name(model), model_size(model)
+    name, size = model_name(model), _own_size(model)
     try:
         if not 0 < size < 2**31:
             raise ValueError("it is over the format's limit of 2 GB" if size else "it is empty")
@@ -87,9 +104,15 @@ def cpu_session(model: ModelLike, threads: int, *, optimize: bool = True) -> Any
         options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
         options.add_session_config_entry("session.disable_prepacking", "1")
     try:
-        return create_session(model, options, PROVIDERS["cpu"])
+        return create_session(model, options, CPU.onnxruntime_name)
     except Exception as error:  # ONNX Runtime's exceptions share no narrower base
         raise ModelError(
             f"{model_name(model)}: not a model that ONNX Runtime {ort.__version__} can load "
             f"({first_line(error).split(' : ')[-1]})"
         ) from error
+
+
+def numpy_type(spec: Any) -> np.dtype:
+    """The element type of a session's input or output."""
+    name = spec.type.removeprefix("tensor(").removesuffix(")")
+    return np.dtype("float32" if name == "float" else name)

@@ -53,7 +53,8 @@ def prepared_chunks(
                 )
             else:
                 pending.append(work(image))
-            while pending and (live or len(pending) >= size + 2 * workers * threaded):
+            ahead = 2 * workers if threaded else 0
+            while pending and (live or len(pending) >= size + ahead):
                 yield chunk()
             asked = perf_counter()
         while pending:

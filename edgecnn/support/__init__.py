@@ -1,1 +1,1 @@
-"""Plumbing that every layer above the runtime shares."""
+"""Plumbing that every package but the runtime shares."""

@@ -1,1 +1,1 @@
-"""The training loop, augmentation and transfer learning."""
+"""The one training loop, which learns from labels or from a teacher."""

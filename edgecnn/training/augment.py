@@ -7,17 +7,17 @@ import math
 import torch
 from torch.nn import functional
 
-from .recipe import Recipe
+from .hyperparameters import Hyperparameters
 
 
-def augment(batch: torch.Tensor, recipe: Recipe) -> torch.Tensor:
+def augment(batch: torch.Tensor, settings: Hyperparameters) -> torch.Tensor:
     """Move half of a shuffled NCHW batch in place. The other half stays as prediction sees it."""
     moved = batch[: (len(batch) + 1) // 2]
-    if recipe.rotation or recipe.zoom:
-        moved.copy_(_warp(moved, recipe))
-    elif recipe.shift:
-        moved.copy_(_shift(moved, recipe.shift))
-    if recipe.flip:
+    if settings.rotation or settings.zoom:
+        moved.copy_(_warp(moved, settings))
+    elif settings.shift:
+        moved.copy_(_shift(moved, settings.shift))
+    if settings.flip:
         chosen = torch.rand(len(batch), device=batch.device) < 0.5
         batch[chosen] = batch[chosen].flip(3)
     return batch
@@ -33,11 +33,11 @@ def _shift(batch: torch.Tensor, share: float) -> torch.Tensor:
     return windows[torch.arange(count), :, top, left]
 
 
-def _warp(batch: torch.Tensor, recipe: Recipe) -> torch.Tensor:
+def _warp(batch: torch.Tensor, settings: Hyperparameters) -> torch.Tensor:
     turn, scale, x, y = torch.rand(4, len(batch), device=batch.device) * 2 - 1
-    turn, scale = turn * math.radians(recipe.rotation), 1 + scale * recipe.zoom
+    turn, scale = turn * math.radians(settings.rotation), 1 + scale * settings.zoom
     cos, sin, aspect = turn.cos() / scale, turn.sin() / scale, batch.shape[2] / batch.shape[3]
     # The grid runs from -1 to 1 on both axes, whatever their lengths.
-    rows = (cos, -sin * aspect, 2 * recipe.shift * x, sin / aspect, cos, 2 * recipe.shift * y)
+    rows = (cos, -sin * aspect, 2 * settings.shift * x, sin / aspect, cos, 2 * settings.shift * y)
     grid = functional.affine_grid(torch.stack(rows, 1).view(-1, 2, 3), [*batch.shape], False)
     return functional.grid_sample(batch, grid, padding_mode="border", align_corners=False)

@@ -14,9 +14,12 @@ from ..networks.load import build
 from ..networks.network import evaluating, scores
 from ..networks.weights import Weights
 from ..runtime.card import Card
-from ..runtime.errors import InputError, ModelError, check_choice
-from .recipe import MODES, Recipe
+from ..runtime.errors import InputError, ModelError, check_choice, first_line
+from ..support.progress import say
+from .hyperparameters import MODES, Hyperparameters
 from .transfer import load_body
+
+_SOFTMAX_ROUNDING = 1e-5  # outputs that add up to 1 this closely have been through a softmax
 
 
 @dataclass(frozen=True)
@@ -48,12 +51,12 @@ def choose_weights(
     return str(mode), named or architecture.pretrained()  # type: ignore[misc]
 
 
-def start(
+def make_start(
     architecture: Architecture,
     weights: Weights | None,
     named: bool,
     labels: tuple[str, ...],
-    recipe: Recipe,
+    settings: Hyperparameters,
     description: Description,
 ) -> Start:
     """Build the module for these labels, with the body of `weights` if there are any."""
@@ -63,13 +66,13 @@ def start(
     ours = named and bool(weights and weights.origin.name)  # a checkpoint keeps its own options
     options = {} if ours else dict(architecture.training.get("options", {}))
     options |= published.get("options", {})
-    if recipe.dropout is not None and recipe.mode != "frozen":
+    if settings.dropout is not None and settings.mode != "frozen":
         options["drop_rate" if architecture.name.startswith("timm:") else "dropout"] = (
-            recipe.dropout
+            settings.dropout
         )
     stated: Description = {**description, "labels": description.get("labels") or labels}
     card = make_card(architecture.name, {**published, "options": options}, stated)
-    torch.manual_seed(recipe.seed)
+    torch.manual_seed(settings.seed)
     module = build(architecture, card, None)
     keeps_head = bool(weights) and published.get("labels") == card.labels
     if weights:
@@ -83,7 +86,7 @@ def prepare(module: nn.Module, card: Card, device: torch.device) -> None:
     example = torch.randn(2, height, width, channels).permute(0, 3, 1, 2)
     with evaluating(module), torch.no_grad():
         outputs = scores(module, example.contiguous(), card)
-        squashed = outputs.min() >= 0 and (outputs.sum(1) - 1).abs().max() < 1e-5
+        squashed = outputs.min() >= 0 and (outputs.sum(1) - 1).abs().max() < _SOFTMAX_ROUNDING
         if outputs.shape[1] == 1 or squashed:
             raise ModelError(
                 f"{card.source.name}: training needs one logit for each class. Leave out the final "
@@ -99,7 +102,8 @@ def use_fastest_layout(module: Any, example: torch.Tensor) -> None:
     try:
         with evaluating(module):
             module.to(memory_format=torch.channels_last)(example)
-    except RuntimeError:  # it flattens with `view`, which needs the channels first
+    except RuntimeError as error:  # it flattens with `view`, which needs the channels first
+        say(f"Keeping the slower layout, with channels first ({first_line(error)})")
         module.to(memory_format=torch.contiguous_format)
         module.register_forward_pre_hook(
             lambda _, inputs: inputs[0].clone(memory_format=torch.contiguous_format)

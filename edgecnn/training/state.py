@@ -7,8 +7,10 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-from ..networks.weights import State, read_safetensors, write_safetensors
+from ..networks.weights import State, read_safetensors, safetensors_bytes
 from ..runtime.errors import InputError, ModelError
+from ..support.outputs import Outputs
+from ..support.progress import say
 
 
 @dataclass(frozen=True)
@@ -46,13 +48,18 @@ class StateFile:
 
     path: Path
     run: dict[str, Any]
+    outputs: Outputs
 
     def save(self, progress: Progress) -> None:
         tensors = {f"{p}/{k}": v for p in _PARTS for k, v in getattr(progress, p).items()}
         history = json.dumps([asdict(epoch) for epoch in progress.history])
-        write_safetensors(self.path, tensors, {"run": json.dumps(self.run), "history": history})
+        metadata = {"run": json.dumps(self.run), "history": history}
+        self.outputs.write(self.path, safetensors_bytes(tensors, metadata))
 
     def load(self) -> Progress:
+        if not self.path.exists():
+            say("There is no unfinished run to resume, so this one starts at the beginning.")
+            return Progress()
         tensors, metadata = read_safetensors(self.path)
         try:
             earlier = json.loads(metadata["run"])
@@ -66,6 +73,7 @@ class StateFile:
         if changed := [key for key in now if earlier.get(key) != now[key]]:
             raise InputError(
                 f"{self.path} is from a run with other settings ({', '.join(changed)}). "
-                "Repeat those, or leave out --resume to start again."
+                "Repeat those, or pass --force in place of --resume to start again."
             )
+        say(f"Resuming after epoch {len(progress.history)}")
         return progress

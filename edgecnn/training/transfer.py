@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 
+import numpy as np
 import torch
 from torch import nn
 
@@ -12,10 +13,13 @@ from ..data.classes import some
 from ..networks.weights import State
 from ..runtime.errors import ModelError
 from .examples import Examples, infer
-from .loop import fit
-from .recipe import Recipe
+from .hyperparameters import Hyperparameters
+from .processes import Processes
 from .state import Progress
-from .team import Team
+from .supervised import fit
+
+_FEATURE_BATCH = 4096  # one dense layer needs little memory for each image
+_LEAST_STD = 0.1  # of the mean one, which keeps a nearly dead feature from being blown up
 
 
 def last_dense(module: nn.Module) -> tuple[str, nn.Linear]:
@@ -56,32 +60,36 @@ def fit_head(
     module: nn.Module,
     train: Examples,
     val: Examples,
-    recipe: Recipe,
-    team: Team,
+    settings: Hyperparameters,
+    processes: Processes,
     progress: Progress,
     after_epoch: Callable[[Progress], None] = lambda progress: None,
 ) -> torch.Tensor:
     """Fit the head on features computed once. Returns the outputs for `val`."""
     _, head = last_dense(module)
     body = _Body(module, head)
-    features = [infer(body, part, team, "Computing features") for part in (train, val)]
-    # Standardizing conditions the fit. The floor keeps a nearly dead feature from being blown up.
+    features = [infer(body, part, processes, "Computing features") for part in (train, val)]
+    # Standardizing conditions the fit.
     mean, std = features[0].mean(0), features[0].std(0, correction=0)
-    std = std.clamp(min=0.1 * std.mean().item() + 1e-12)
+    std = std.clamp(min=_LEAST_STD * std.mean().item() + 1e-12)
 
     def standardized(rows: torch.Tensor, examples: Examples) -> Examples:
         rows = rows.sub_(mean).div_(std)
-        return replace(examples, inputs=lambda indices: rows[indices].to(team.device), batch=4096)
+
+        def inputs(batches: Iterable[np.ndarray]) -> Iterator[torch.Tensor]:
+            return (rows[indices].to(processes.device) for indices in batches)
+
+        return replace(examples, inputs=inputs, batch=_FEATURE_BATCH)
 
     train, val = standardized(features[0], train), standardized(features[1], val)
-    linear = nn.Linear(head.in_features, head.out_features, device=team.device)
+    linear = nn.Linear(head.in_features, head.out_features, device=processes.device)
     for parameter in linear.parameters():
         nn.init.zeros_(parameter)
-    probe = nn.Sequential(nn.Dropout(recipe.dropout or 0), linear)
-    fit(probe, train, val, recipe, team, progress, after_epoch)
+    probe = nn.Sequential(nn.Dropout(settings.dropout or 0), linear)
+    fit(probe, train, val, settings, processes, progress, after_epoch)
     if head.bias is None:
         raise ModelError("transfer learning needs a last layer with a bias")
     with torch.no_grad():
-        head.weight.copy_(linear.weight / std.to(team.device))
-        head.bias.copy_(linear.bias - head.weight @ mean.to(team.device))
-    return infer(probe, val, team, "Validating")
+        head.weight.copy_(linear.weight / std.to(processes.device))
+        head.bias.copy_(linear.bias - head.weight @ mean.to(processes.device))
+    return infer(probe, val, processes, "Validating")

@@ -1,5 +1,4 @@
 import csv
-import errno
 import io
 import shutil
 import sys
@@ -10,7 +9,6 @@ import pytest
 from PIL import Image
 
 import edgecnn
-from edgecnn.support.files import write_atomically
 from edgecnn.support.zoo import LENET5_FILE
 from tests.helpers import AWKWARD_LABELS, cli, encoded, photo, python, refused
 
@@ -78,6 +76,15 @@ def test_bench_scenarios_and_limits(colours):
     assert (done.code, done.out.count("MISSED")) == (1, 3)
 
 
+def test_sizes_count_weights_in_other_files():
+    onnx.save(onnx.load(LENET5_FILE), "split.onnx", save_as_external_data=True, location="weights")
+    total = sum(path.stat().st_size for path in Path().iterdir())
+    assert Path("split.onnx").stat().st_size < 100_000 < total
+    done = cli("bench", "split.onnx", "--seconds=0.01", "--max-size=100KB", "--json")
+    assert (done.code, done.json()["timings"][0]["bytes"]) == (1, total)
+    assert edgecnn.inspect("split.onnx").file_bytes == total
+
+
 def test_one_bad_image_among_many(drawn):
     Path("drawn/300.png").write_text("text")
     done = cli("predict", LENET5_FILE, "drawn", "--json")
@@ -130,6 +137,10 @@ def test_doctor_finds_a_clash(monkeypatch):
         ("train lenet5 --data . --out x.pt", ".safetensors"),
         ("train lenet5 --data . --out x.safetensors", "found no images"),
         ("optimize lenet5 --data . --out x.onnx --time soon", "--time"),
+        ("optimize lenet5 --data . --out x.onnx --time 20", "a unit (s, m, min, h)"),
+        ("bench --max-size 100000", "a unit"),
+        ("bench --max-latency 5", "a unit"),
+        ("validate net.onnx --min-accuracy 101", "0 to 100"),
         ("bench --threads 0", "threads"),
         ("bench none.onnx", "no such file"),
         ("validate file", "not an ONNX model"),
@@ -140,14 +151,3 @@ def test_bad_input_gets_one_line(command, cause):
     Path("file").write_text("text")
     shutil.copy(LENET5_FILE, "net.onnx")
     assert cause in refused(*command.split())
-
-
-def test_a_full_disk_loses_nothing(monkeypatch):
-    def full(_):
-        raise OSError(errno.ENOSPC, "No space left on device")
-
-    Path("kept").write_text("old")
-    monkeypatch.setattr("os.fsync", full)
-    with pytest.raises(edgecnn.InputError, match="No space left"):
-        write_atomically(Path("kept"), b"new")
-    assert [path.read_text() for path in Path().iterdir()] == ["old"]

@@ -223,13 +223,10 @@ def test_named_sets_download_once_and_are_checked(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("memory", [0, 1 << 30])
-def test_pixels_in_memory_or_streamed(colours, tmp_path, monkeypatch, memory):
+def test_pixels_in_memory_or_streamed(colours, monkeypatch, memory):
     monkeypatch.setattr(pixels, "MEMORY_BYTES", memory)
     rule = Preprocessing(8, 8, (0, 0, 0), (1, 1, 1))
     found = pixels.Pixels(load_data(colours).train, rule)
     assert found.take(np.array([59, 0, 25])).mean((1, 2)).argmax(1).tolist() == [0, 2, 1]
-    shutil.copytree(colours / "red", tmp_path / "red")
-    for name in ("one.png", "two.jpg"):
-        (tmp_path / "red" / name).write_text("text")
-    with pytest.raises(DataError, match=r"one\.png.*two\.jpg"):
-        pixels.Pixels(load_data(tmp_path).train, rule)
+    ahead = found.prefetch(np.array([[25, 1], [59, 25], [0, 0]]))
+    assert [batch.mean((1, 2)).argmax(1).tolist() for batch in ahead] == [[1, 2], [0, 1], [2, 2]]

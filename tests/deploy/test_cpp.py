@@ -1,9 +1,12 @@
 import numpy as np
 import pytest
+import torch
 from PIL import Image
+from scipy.spatial.distance import pdist
+from torch import nn
 
 import edgecnn
-from tests.helpers import AWKWARD_LABELS, json_lines, photo, program, provided, run
+from tests.helpers import AWKWARD_LABELS, RGB, json_lines, photo, program, provided, run
 
 pytestmark = pytest.mark.heavy
 
@@ -26,7 +29,10 @@ def test_it_agrees_with_python(classify, real):
     assert np.mean(found == real.answers) >= 0.99
 
 
-def test_turned_photos_and_bad_files(classify, colour_model, tmp_path):
+def test_turned_photos_and_bad_files(classify, tmp_path):
+    torch.manual_seed(0)  # a dense layer on the pixels, since pooling would not notice a turn
+    module = nn.Sequential(nn.AvgPool2d(4), nn.Flatten(), nn.Linear(192, 3))
+    model = edgecnn.export(module, out=tmp_path, labels=AWKWARD_LABELS, resize=40, **RGB).fastest
     paths = [tmp_path / f"{orientation}.jpg" for orientation in range(1, 9)]
     for orientation, path in enumerate(paths, 1):
         exif = Image.Exif()
@@ -34,11 +40,11 @@ def test_turned_photos_and_bad_files(classify, colour_model, tmp_path):
         photo().save(path, exif=exif)
     photo().convert("CMYK").save(paths[0])
     (tmp_path / "cut.jpg").write_bytes(paths[1].read_bytes()[:-200])
-    *lines, failed = json_lines(run(classify, colour_model, tmp_path / "cut.jpg", *paths, code=2))
+    *lines, failed = json_lines(run(classify, model, tmp_path / "cut.jpg", *paths, code=2))
     assert "error" in failed
-    for line, result in zip(
-        lines, edgecnn.Predictor(colour_model).predict_batch(paths), strict=True
-    ):
-        assert {guess["label"] for guess in line["top"]} == set(AWKWARD_LABELS)
-        assert line["top"][0]["probability"] == pytest.approx(result.probability, abs=1e-3)
+    expected = np.array([x.probabilities for x in edgecnn.Predictor(model).predict_batch(paths)])
+    guesses = [{guess["label"]: guess["probability"] for guess in line["top"]} for line in lines]
+    found = [[guess[label] for label in AWKWARD_LABELS] for guess in guesses]
+    assert pdist(expected, "chebyshev").min() > 0.02  # so no turn can pass for another
+    np.testing.assert_allclose(found, expected, atol=0.005)
     assert "error" in run(classify, paths[0], paths[0], code=2)

@@ -1,5 +1,6 @@
 """The package as users install it, and its files on other runtimes and processors."""
 
+import os
 import shutil
 import site
 import sys
@@ -7,8 +8,10 @@ import zipfile
 
 import numpy as np
 import pytest
+import tomllib
 
 from edgecnn import Predictor
+from edgecnn.support.extras import OLDEST_FOR_EXPORT
 from edgecnn.support.zoo import DIGITS
 from tests.helpers import ROOT, environment, photo, program, provided, run
 
@@ -42,11 +45,38 @@ def test_the_wheel_has_one_top_level_package(wheel):
     assert {top for top in tops if not top.endswith(".dist-info")} == {"edgecnn"}
 
 
+def borrow_the_rest(folder):
+    """Let an environment see this one's packages, as PyTorch would take gigabytes again."""
+    packages = next(folder.glob("lib/*/site-packages"))
+    (packages / "borrowed.pth").write_text(site.getsitepackages()[0])
+    return packages
+
+
+def floors():
+    """The oldest version of each package that pyproject.toml allows for export."""
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    needs = [*project["dependencies"], *project["optional-dependencies"]["export"]]
+    return dict(need.split(">=") for need in needs) | {"onnxruntime": OLDEST_FOR_EXPORT}
+
+
+def test_export_on_the_declared_floors(wheel, tmp_path):
+    oldest = floors()
+    if not os.environ.get("EDGECNN_TEST_OLDEST_TORCH"):
+        del oldest["torch"]
+    programs = environment(tmp_path / "env", wheel, *map("==".join, oldest.items()))
+    if "torch" not in oldest:
+        borrow_the_rest(tmp_path / "env")
+    script = "import onnxruntime, onnx_ir; print(onnxruntime.__version__, onnx_ir.__version__)"
+    found = run(programs / "python", "-c", script, cwd=tmp_path).split()
+    assert found[0].startswith(oldest["onnxruntime"]) and found[1].startswith(oldest["onnx-ir"])
+    said = run(programs / "edgecnn", "export", "lenet5", "--precision=fp32,fp16,int8", cwd=tmp_path)
+    assert said.count("within: passed") == 3
+    run(programs / "edgecnn", "validate", "exports/lenet5.int8.onnx", cwd=tmp_path)
+
+
 def test_the_main_job_from_the_wheel(wheel, tmp_path):
     programs = environment(tmp_path / "env", "--no-deps", wheel)
-    # PyTorch and the rest are borrowed, since installing them again takes gigabytes.
-    packages = next((tmp_path / "env").glob("lib/*/site-packages"))
-    (packages / "borrowed.pth").write_text(site.getsitepackages()[0])
+    packages = borrow_the_rest(tmp_path / "env")
     where = run(programs / "python", "-c", "import edgecnn; print(edgecnn.__file__)", cwd=tmp_path)
     assert where.startswith(str(packages))
     for command in (
@@ -75,6 +105,9 @@ def test_python_310_with_the_oldest_runtime(wheel, exported, resnet, digits, tmp
     run(edgecnn, "bench", "--seconds=0.1", "--images=photo.png", cwd=tmp_path)
     run(edgecnn, "doctor", cwd=tmp_path)
     assert "self-check" in run(edgecnn, "validate", resnet, cwd=tmp_path)
+    gate = "--against", exported["fp32"], "--data", DIGITS, "--min-accuracy=98"
+    assert "PASSED (within)" in run(edgecnn, "validate", exported["int8"], *gate, cwd=tmp_path)
+    run(edgecnn, "package", resnet, "--target=server", "--out=app", cwd=tmp_path)
     assert "[export]" in run(edgecnn, "export", "lenet5", "--data", DIGITS, cwd=tmp_path, code=2)
 
 

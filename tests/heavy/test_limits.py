@@ -4,19 +4,31 @@ import struct
 import sys
 import zlib
 
+import numpy as np
 import psutil
 import pytest
+import torch
 from PIL import Image
+from torch import nn
 
+import edgecnn
 from edgecnn import Predictor
 from edgecnn.support.zoo import LENET5_FILE
-from tests.helpers import encoded, run
+from tests.helpers import encoded, python, run
 
 pytestmark = pytest.mark.heavy
 
 CAPPED = """
 import resource; resource.setrlimit(resource.RLIMIT_DATA, (2**30, 2**30))
 from edgecnn.cli import main; main()
+"""
+WIDE = "from torch import nn\nnet = lambda: nn.Sequential(nn.Flatten(), nn.Linear(64, 20_000))"
+PEAK = """
+import sys, edgecnn
+from edgecnn.measure.machine import peak_memory
+file, against, data, weights = sys.argv[1:]
+found = edgecnn.validate(file, against=against, weights=weights or None, data=data)
+print(found.passed, found.images, peak_memory())
 """
 
 
@@ -58,3 +70,18 @@ def test_under_a_cap_of_one_gigabyte(tmp_path):
         said = run(*predict, tmp_path / name, code=2)
         assert name in said and "limit" in said and "Traceback" not in said
     assert "256 MiB" in run(*predict, "-", input="x" * (257 << 20), code=2)
+
+
+def test_validating_21_000_images_of_20_000_classes(tmp_path):
+    (tmp_path / "net.py").write_text(WIDE)
+    torch.manual_seed(0)
+    module = nn.Sequential(nn.Flatten(), nn.Linear(64, 20_000))
+    torch.save(module.state_dict(), weights := tmp_path / "net.pt")
+    described = {"size": 8, "mean": [0.5], "std": [0.25], "labels": list(map(str, range(20_000)))}
+    file = edgecnn.export(module, out=tmp_path, **described).fastest
+    images = np.random.default_rng(0).integers(0, 256, (21_000, 8, 8), np.uint8)
+    labels = [result.index for result in Predictor(file).predict_stream(images[..., None])]
+    np.savez(data := tmp_path / "data.npz", x=images, y=labels)
+    for against in ([file, data, ""], [f"{tmp_path}/net.py:net", data, weights]):
+        passed, count, peak = python(PEAK, file, *against).split()
+        assert (passed, count) == ("True", "21000") and int(peak) < 1e9

@@ -17,14 +17,20 @@ def test_vgg16(tmp_path):
         (tmp_path / "fit" / path.name).symlink_to(path)
     for path in sorted((imagenet / "val").iterdir())[::8]:
         (tmp_path / "val" / path.name).symlink_to(path)
-    [file] = edgecnn.export(
-        "vgg16", data=tmp_path / "fit", precision="int8", out=tmp_path, max_drop=3
-    ).files
+    [file] = edgecnn.export("vgg16", data=tmp_path / "fit", precision="int8", out=tmp_path).files
     assert file.bytes <= 140e6 and "goldfish" in Predictor(file.path).card.labels[1]
-    found = edgecnn.validate(file.path, data=tmp_path / "val", max_drop=5)
-    assert (
-        found.passed and found.comparisons[7].accuracy > 65 and found.comparisons[7].agreement > 92
-    )
+    assert file.verdict == "cannot tell" and file.comparison.relative_error < 0.06
+    found = edgecnn.validate(file.path, data=tmp_path / "val", max_drop=3)
+    assert found.passed and found.accuracy > 65 and found.comparisons[7].agreement > 95
+
+
+def test_a_smoothed_depthwise_network_loses_what_its_verdict_says(tmp_path):
+    imagenet, model = provided("DATA") / "imagenet", "timm:mobilenetv2_100.ra_in1k"
+    fp32, int8 = edgecnn.export(model, data=imagenet / "unlabelled", out=tmp_path).files
+    assert int8.comparison.drop.points <= 1 and int8.bytes < 0.5 * fp32.bytes
+    found = edgecnn.validate(int8.path, against=fp32.path, data=imagenet / "val").comparisons[7]
+    assert found.agreement > 94 and found.drop.points < 2
+    assert found.drop.low < found.estimate.points < found.drop.high
 
 
 @pytest.mark.parametrize(("name", "size"), [("alexnet", 224), ("alexnet", 160), ("googlenet", 96)])
@@ -46,4 +52,4 @@ def test_lenet5_learns_mnist(tmp_path):
     data, out = provided("DATA") / "mnist", tmp_path / "mine.safetensors"
     edgecnn.train("lenet5", data=data, out=out, epochs=3)
     for file in edgecnn.export(out, data=data, out=tmp_path).files:
-        assert file.comparison.accuracy > 98.5
+        assert file.comparison.accuracy > 98.5 and file.verdict == "within"

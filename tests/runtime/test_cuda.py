@@ -7,12 +7,13 @@ import pytest
 
 from edgecnn import Predictor, ProviderError
 from edgecnn.runtime import cuda
-from edgecnn.runtime.session import PROVIDERS, create_session, ort, session_options
+from edgecnn.runtime.providers import CPU, CUDA
+from edgecnn.runtime.session import create_session, ort, session_options
 from edgecnn.support.zoo import LENET5_FILE
 from tests.helpers import refused
 
 without_cuda = pytest.mark.skipif(
-    PROVIDERS["cuda"] in ort.get_available_providers(), reason="this is the GPU wheel"
+    CUDA.onnxruntime_name in ort.get_available_providers(), reason="this is the GPU wheel"
 )
 
 
@@ -25,7 +26,7 @@ def sessions(monkeypatch):
         for name, size in sizes.items():
             options.add_free_dimension_override_by_name(name, size)
         made.append(sizes)
-        return create_session(model, options, PROVIDERS["cpu"])
+        return create_session(model, options, CPU.onnxruntime_name)
 
     monkeypatch.setattr(cuda, "require_cuda", lambda: None)
     monkeypatch.setattr(cuda, "cuda_session", on_the_cpu)

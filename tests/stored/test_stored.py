@@ -6,10 +6,22 @@ import numpy as np
 import pytest
 
 import edgecnn
+from edgecnn.data.load import load_data
 from edgecnn.networks.load import load_network
+from edgecnn.networks.weights import checkpoint_bytes
 from edgecnn.runtime.card import VERSION
+from edgecnn.support import zoo
 
 FILES = sorted(Path(__file__).parent.glob("version-*/*.*"))
+
+
+def test_the_first_releases_checksums_keep_their_meaning(tmp_path):
+    splits, network = load_data(zoo.DIGITS), load_network("lenet5", None, {})
+    assert not len(network.trained_on.hashes)
+    again = tmp_path / "again.safetensors"
+    again.write_bytes(checkpoint_bytes(network.module, network.card, network.trained_on))
+    for trained_on in (network.trained_on, load_network(again, None, {}).trained_on):
+        assert trained_on.among(splits.train).all() and not trained_on.among(splits.val).any()
 
 
 def test_there_are_samples_of_the_present_version():
@@ -30,5 +42,5 @@ def test_model_files(file, digits):
 @pytest.mark.parametrize("file", [f for f in FILES if f.suffix != ".onnx"], ids=lambda f: f.name)
 def test_checkpoints(file, digits):
     network = load_network(file, None, {})
-    assert network.card.labels == tuple("0123456789") and len(network.trained_on)
+    assert network.card.labels == tuple("0123456789") and network.trained_on
     assert np.mean(network.run(digits[0][:200, ..., None]).argmax(1) == digits[1][:200]) > 0.97

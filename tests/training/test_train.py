@@ -11,7 +11,7 @@ from edgecnn.networks.load import load_network
 from edgecnn.networks.weights import read_weights
 from edgecnn.support import zoo
 from edgecnn.training.augment import augment
-from edgecnn.training.recipe import Recipe
+from edgecnn.training.hyperparameters import Hyperparameters
 from edgecnn.training.state import StateFile
 from tests.helpers import cli, run, small_cnn
 
@@ -30,7 +30,9 @@ def data(tmp_path_factory, digits):
 
 
 def trained(data, out, **options):
-    edgecnn.train("lenet5", data=data, out=out, device="cpu", **{"epochs": 3, **options})
+    edgecnn.train(
+        "lenet5", data=data, out=out, device="cpu", **{"epochs": 3, "force": True, **options}
+    )
     return load_network(out, None, {}).card.source.sha256
 
 
@@ -55,18 +57,16 @@ def test_every_zoo_model_from_training_to_validation(name, options, data, colour
     assert done.code == 0, done.err
     assert large or done.json()["val_accuracy"] > 70
     assert Image.open(done.json()["picture"]).width > 1000
-    exported = cli("export", checkpoint, "--data", images, "--out", tmp_path, "--max-drop=20")
+    # One epoch leaves VGG at chance, where labels could show nothing.
+    common = "--data", colours / "red" if large else data, "--json"
+    exported = cli("export", checkpoint, "--out", tmp_path, "--max-drop=3", *common)
     assert exported.code == 0, exported.err
-    checked = cli(
-        "validate",
-        tmp_path / "net.int8.onnx",
-        "--against",
-        checkpoint,
-        "--data",
-        images,
-        "--max-drop=20",
+    fp32, int8 = (
+        cli("validate", tmp_path / f"net.{x}.onnx", "--against", checkpoint, *common).json()
+        for x in ("fp32", "int8")
     )
-    assert checked.code == 0, checked.out
+    assert fp32["passed"] and not int8["failures"]
+    assert int8["comparisons"]["7"]["relative_error"] < (0.2 if large else 0.06)
 
 
 @pytest.mark.parametrize("optimizer", ["adam", "sgd"])
@@ -85,6 +85,9 @@ def test_a_resumed_run_equals_an_unbroken_one(data, tmp_path, monkeypatch, optim
         patch.setattr(StateFile, "save", interrupt)
         trained(data, out, **options)
     assert out.read_bytes() == earlier
+    with pytest.raises(InputError, match="--resume"):
+        trained(data, out, force=False, **options)
+    options["force"] = False
     with pytest.raises(InputError, match=r"other settings \(epochs"):
         trained(data, out, resume=True, epochs=4, **options)
     monkeypatch.setattr(
@@ -100,21 +103,35 @@ def test_the_test_split_steers_nothing(digits, data, tmp_path):
     np.savez(tmp_path / "d.npz", x_train=images, y_train=labels, x_test=~images, y_test=labels)
     out = tmp_path / "net.safetensors"
     assert trained(tmp_path / "d.npz", out) == trained(data, out)
-    assert len(read_weights(out).trained_on) == 900
+    assert len(read_weights(out).trained_on.hashes) == 900
+
+
+def test_copies_do_not_let_noise_be_learnt(tmp_path):
+    random = np.random.default_rng(0)
+    for number in range(200):
+        image = Image.fromarray(random.integers(0, 256, (28, 28), np.uint8))
+        (folder := tmp_path / "noise" / "ab"[number % 2]).mkdir(parents=True, exist_ok=True)
+        for suffix in ("png", "bmp", "jpg"):
+            image.save(folder / f"{number}.{suffix}")
+    options = {"data": tmp_path / "noise", "out": tmp_path / "net.safetensors"}
+    result = edgecnn.train("mlp", shift=0, epochs=10, **options)
+    assert result.history[-1].train_loss < 0.2 and result.val_accuracy < 80
+    assert any("Copies of other images: 400 of 600" in note for note in result.notes)
 
 
 def test_nan_stops_with_advice(data, tmp_path):
     with pytest.raises(CheckError, match="--lr"):
         trained(data, tmp_path / "net.safetensors", lr=1e9, optimizer="sgd")
-    assert not (tmp_path / "net.safetensors").exists()
+    assert not list(tmp_path.iterdir())
 
 
 def test_early_stopping_keeps_the_best_epoch(digits, data, tmp_path):
-    np.savez(tmp_path / "wrong.npz", x=digits[0], y=(digits[1] + 1) % 10)
+    others = np.roll(digits[0], 1, axis=2)
+    np.savez(tmp_path / "wrong.npz", x=others, y=(digits[1] + 1) % 10)
     out = tmp_path / "net.safetensors"
     result = edgecnn.train("mlp", data=data, val=tmp_path / "wrong.npz", out=out, patience=2)
     assert len(result.history) == result.best_epoch + 2 < result.recipe.epochs
-    logits = torch.from_numpy(load_network(out, None, {}).run(digits[0][..., None]))
+    logits = torch.from_numpy(load_network(out, None, {}).run(others[..., None]))
     loss = torch.nn.functional.cross_entropy(
         logits, torch.tensor(digits[1] + 1).long() % 10, label_smoothing=0.05
     )
@@ -168,6 +185,6 @@ def test_augmentation_moves_pixels_and_keeps_their_mass(settings):
     torch.manual_seed(0)
     batch = torch.zeros(32, 1, 20, 30)
     batch[:, :, 6:12, 9:14] = 1
-    moved = augment(batch.clone(), Recipe(**settings))
+    moved = augment(batch.clone(), Hyperparameters(**settings))
     assert 8 < (moved != batch).flatten(1).any(1).sum() < 25
     assert ((moved.sum((1, 2, 3)) / 30 - 1).abs() < 0.5).all()

@@ -1,1 +1,0 @@
-"""Looking inside a model: its intermediate values, and where two models part."""

@@ -1,0 +1,95 @@
+"""A source and the images on which files are compared with it, batch by batch."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Protocol
+
+import numpy as np
+
+from ..data.dataset import Dataset
+from ..data.pixels import Pixels, in_batches
+from ..runtime.card import Card
+from ..runtime.errors import CheckError, DataError
+from ..runtime.result import to_probabilities
+from ..support.progress import track
+from .compare import RunningComparison
+from .labels import find_mismatch
+
+# The source's outputs are kept for the next file up to this many bytes, and past it computed again.
+_MOST_KEPT = 128 << 20
+
+
+class Model(Protocol):
+    """A source or a predictor."""
+
+    @property
+    def card(self) -> Card: ...
+
+    def run(self, pixels: np.ndarray) -> np.ndarray: ...
+
+
+class AsProbabilities:
+    """A model whose outputs are probabilities in the order of `labels`, which must be its own."""
+
+    def __init__(self, model: Model, labels: tuple[str, ...]) -> None:
+        self._model, place = model, {label: i for i, label in enumerate(model.card.labels)}
+        self._order = slice(None) if labels == model.card.labels else [place[x] for x in labels]
+        self.card = replace(model.card, labels=labels, wordnet_ids=(), output="probabilities")
+
+    def run(self, pixels: np.ndarray) -> np.ndarray:
+        return to_probabilities(self._model.run(pixels), self._model.card.output)[:, self._order]
+
+
+class Reference:
+    """`kind` is that of the outputs. Images go through in batches of `batch`."""
+
+    def __init__(self, source: Model, dataset: Dataset, kind: str, batch: int = 0) -> None:
+        self.source, self.kind = source, kind
+        self.pixels = Pixels(dataset, source.card.preprocessing)
+        self._batches = in_batches(np.arange(len(dataset)), batch or self.pixels.rule.batch)
+        self._kept: list[np.ndarray] = []
+
+    def check_labels(self, expected: np.ndarray) -> None:
+        """Raise `DataError` if the source's first answers show that the labels are not its own."""
+        labels, names = self.pixels.labels, self.source.card.labels
+        if labels is not None and (
+            cause := find_mismatch(expected, labels[: len(expected)], names)
+        ):
+            raise DataError(f"{self.pixels.dataset.name}: {cause}")
+
+    def compare(self, model: Model, title: str, most: int | None = None) -> RunningComparison:
+        """Run `model` on the first `most` images, or on all."""
+        running = RunningComparison(self.kind, self.pixels.labels, self.pixels.dataset.seen)
+        self.extend(running, model, title, most)
+        return running
+
+    def extend(
+        self, running: RunningComparison, model: Model, title: str, most: int | None = None
+    ) -> None:
+        """Go on with a comparison, from the first image that it has not had."""
+        pixels = self.pixels.under(model.card.preprocessing)
+        for indices, expected in self._outputs(title, len(running.confidences), most):
+            running.add(expected, model.run(pixels.take(indices)))
+
+    def _outputs(
+        self, title: str, start: int, end: int | None
+    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """The indices and the source's outputs for each batch that begins in this range."""
+        end = end or len(self.pixels)
+        numbers = [i for i, indices in enumerate(self._batches) if start <= indices[0] < end]
+        for number in track(numbers, title):
+            indices = self._batches[number]
+            if number < len(self._kept):
+                yield indices, self._kept[number]
+                continue
+            outputs = self.source.run(self.pixels.take(indices))
+            if not np.isfinite(outputs).all():
+                raise CheckError(
+                    f"{self.source.card.source.name}: its own outputs hold NaN or infinity"
+                )
+            kept_bytes = indices[-1] * outputs[0].nbytes
+            if number == len(self._kept) and kept_bytes < _MOST_KEPT:
+                self._kept.append(outputs)
+            yield indices, outputs

@@ -1,0 +1,75 @@
+"""Small graph edits that several transformations share."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import onnx_ir as ir
+
+
+def constant(value: ir.Value | None) -> np.ndarray | None:
+    """The contents of `value`, if they are fixed."""
+    tensor = None if value is None else ir.convenience.get_const_tensor(value)
+    return None if tensor is None else tensor.numpy()
+
+
+def add_constant(graph: ir.Graph, array: np.ndarray) -> ir.Value:
+    """A new initializer."""
+    number = len(graph.initializers)
+    while (name := f"constant_{number}") in graph.initializers:
+        number += 1
+    tensor = ir.tensor(np.asarray(array, order="C"), name=name)
+    value = ir.val(name, tensor.dtype, np.shape(array), const_value=tensor)
+    graph.register_initializer(value)
+    return value
+
+
+def insert(before: ir.Node, op_type: str, *inputs: Any, name: str, **attributes: Any) -> ir.Value:
+    """Put a new node ahead of `before`. Arrays among its inputs become initializers."""
+    assert isinstance(before.graph, ir.Graph)
+    values = [add_constant(before.graph, x) if isinstance(x, np.ndarray) else x for x in inputs]
+    node = ir.node(op_type, values, attributes, name=name)
+    before.prepend(node)
+    return node.outputs[0]
+
+
+def emit(op: Any, op_type: str, *inputs: Any, like: ir.Value, **attributes: Any) -> ir.Value:
+    """A node for a rewrite, named as the one behind `like`. Arrays become constants."""
+    values = [op.Constant(value=ir.tensor(x)) if isinstance(x, np.ndarray) else x for x in inputs]
+    output = getattr(op, op_type)(*values, **attributes)
+    producer(output).name = producer(like).name
+    return output
+
+
+def producer(value: ir.Value) -> ir.Node:
+    """The node behind a value that is known to be computed."""
+    node = value.producer()
+    assert node
+    return node
+
+
+def ints(node: ir.Node, name: str, default: int) -> set[int]:
+    """The distinct values of an attribute that has one for each axis."""
+    return set(node.attributes.get_ints(name) or [default])
+
+
+def pads(node: ir.Node) -> bool:
+    """Whether a convolution or a pooling reads past the edge of its input."""
+    automatic = node.attributes.get_string("auto_pad", "NOTSET") not in ("NOTSET", "VALID")
+    return automatic or ints(node, "pads", 0) != {0}
+
+
+def has_fixed_weights(conv: ir.Node) -> bool:
+    """Whether this is an ungrouped 2-D convolution whose weights and bias are constants."""
+    weights, *bias = (constant(value) for value in conv.inputs[1:] if value is not None)
+    is_plain = (
+        weights is not None and weights.ndim == 4 and conv.attributes.get_int("group", 1) == 1
+    )
+    return is_plain and all(array is not None for array in bias)
+
+
+def weights_and_bias(conv: ir.Node) -> tuple[np.ndarray, np.ndarray]:
+    """Those of a convolution that `has_fixed_weights`. A missing bias is zeros."""
+    weights, *bias = (np.asarray(constant(value)) for value in conv.inputs[1:] if value is not None)
+    return weights, bias[0] if bias else np.zeros(len(weights), weights.dtype)

@@ -1,0 +1,6 @@
+"""What every graph that edgecnn makes has in common."""
+
+# The newest that ONNX Runtime 1.17 loads, and for which its CUDA provider has every kernel.
+OPSET, IR_VERSION = 18, 8
+# In a node's name, this ends the PyTorch module that it came from. Passes add numbers after it.
+SCOPE_END = "|"

@@ -1,0 +1,163 @@
+"""Each node's shape, parameters, arithmetic, receptive field and memory, for one image."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from pathlib import Path
+
+import onnx
+import onnx_ir as ir
+from onnx_ir.passes import common
+
+from ..runtime.errors import ModelError, first_line
+from ..runtime.session import model_contents
+
+_WINDOWED = ("Conv", "MaxPool", "AveragePool")
+_GLOBAL = ("Gemm", "GlobalAveragePool", "GlobalMaxPool", "Flatten")
+_QUANTIZING = ("QuantizeLinear", "DequantizeLinear")
+# From ONNX Runtime's compatibility table: the first release with each opset and IR version.
+_RELEASES = [("1.10", 15, 8), ("1.11", 16, 8), ("1.12", 17, 8), ("1.14", 18, 8)]
+_RELEASES += [("1.16", 19, 9), ("1.17", 20, 9), ("1.18", 21, 10)]
+
+
+@dataclass(frozen=True)
+class NodeSummary:
+    """`receptive_field` is the height in pixels that one output sees; None once it sees all."""
+
+    name: str
+    operator: str
+    shape: tuple[int, ...] | None
+    precision: str
+    parameters: int
+    macs: int
+    receptive_field: int | None
+    activation_bytes: int
+    milliseconds: float | None = None
+
+
+def load_graph(path: Path) -> ir.Model:
+    """Any ONNX file, with shapes wherever they can be inferred."""
+    model_contents(path)
+    try:
+        model = ir.from_proto(onnx.load(path))
+        common.ShapeInferencePass(strict_mode=False)(model)
+    except Exception as error:  # protobuf's and onnx's errors share no narrower base
+        raise ModelError(f"{path}: not an ONNX model ({first_line(error)})") from error
+    if not model.graph.inputs or not len(model.graph):
+        raise ModelError(f"{path}: the model computes nothing")
+    for node in model.graph:
+        node.name = node.name or node.outputs[0].name
+    return model
+
+
+def oldest_runtime(model: ir.Model) -> str:
+    """The oldest ONNX Runtime whose opset and IR version cover the file's."""
+    opset = model.opset_imports.get("", 0)
+    fits = (
+        name for name, most, ir_most in _RELEASES if opset <= most and model.ir_version <= ir_most
+    )
+    return next(fits, f"later than {_RELEASES[-1][0]}")
+
+
+def stored(value: ir.Value | None) -> ir.TensorProtocol | None:
+    """The constant behind `value`, through its dequantization if it has one."""
+    node = value.producer() if value else None
+    if node and node.op_type == "DequantizeLinear":
+        value = node.inputs[0]
+    return ir.convenience.get_const_tensor(value) if value else None
+
+
+def summarize(model: ir.Model) -> tuple[list[NodeSummary], int]:
+    """A row for each node, and the most activation bytes alive at once in this order."""
+    nodes = [n for n in model.graph if n.op_type not in (*_QUANTIZING, "Constant")]
+    fields: dict[ir.Value, tuple[float, int]] = {}  # size and stride
+    last_reader = {
+        _origin(value): i for i, node in enumerate(nodes) for value in node.inputs if value
+    }
+    alive = {value: _bytes(value) for value in model.graph.inputs}
+    rows, peak = [], 0
+    for index, node in enumerate(nodes):
+        output = node.outputs[0]
+        size, _ = fields[output] = _field(
+            node, [fields.get(_origin(v), (1, 1)) for v in node.inputs if v]
+        )
+        alive[output] = _bytes(output)
+        peak = max(peak, sum(alive.values()))
+        weights = [tensor for tensor in map(stored, node.inputs) if tensor is not None]
+        learnt = node.op_type in ("Conv", "Gemm", "MatMul")
+        rows.append(
+            NodeSummary(
+                name=str(node.name),
+                operator=node.op_type,
+                shape=_shape(output),
+                precision=_precision(output, weights if learnt else []),
+                parameters=sum(t.size for t in weights if learnt or t.dtype.is_floating_point()),
+                macs=_macs(node),
+                receptive_field=int(size) if math.isfinite(size) else None,
+                activation_bytes=alive[output],
+            )
+        )
+        alive = {
+            value: n for value, n in alive.items() if last_reader.get(value, len(nodes)) > index
+        }
+    return rows, peak
+
+
+def _origin(value: ir.Value) -> ir.Value:
+    node = value.producer()
+    return (
+        _origin(node.inputs[0])
+        if node and node.op_type in _QUANTIZING and node.inputs[0]
+        else value
+    )
+
+
+def _shape(value: ir.Value | None) -> tuple[int, ...] | None:
+    """Without the batch."""
+    if value is None or value.shape is None:
+        return None
+    sizes = [size for size in value.shape[1:] if isinstance(size, int)]
+    return tuple(sizes) if len(sizes) == len(value.shape[1:]) else None
+
+
+def _is_quantized(value: ir.Value) -> bool:
+    return {node.op_type for node in value.consumers()} == {"QuantizeLinear"}
+
+
+def _bytes(value: ir.Value) -> int:
+    shape = _shape(value)
+    if shape is None or value.dtype is None or value.dtype == ir.DataType.STRING:
+        return 0
+    return math.prod(shape) * (1 if _is_quantized(value) else int(value.dtype.itemsize))
+
+
+def _precision(output: ir.Value, weights: list[ir.TensorProtocol]) -> str:
+    dtype = (
+        weights[0].dtype if weights else ir.DataType.INT8 if _is_quantized(output) else output.dtype
+    )
+    name = dtype.name.lower() if dtype else "unknown"
+    return {"float": "fp32", "float16": "fp16"}.get(name, name)
+
+
+def _macs(node: ir.Node) -> int:
+    outputs = math.prod(_shape(node.outputs[0]) or [0])
+    if node.op_type in ("Gemm", "MatMul"):
+        return outputs * (_shape(node.inputs[0]) or [0])[-1]
+    weights = stored(node.inputs[1]) if node.op_type == "Conv" else None
+    return 0 if weights is None else outputs * math.prod(weights.shape.numpy()[1:])
+
+
+def _field(node: ir.Node, inputs: list[tuple[float, int]]) -> tuple[float, int]:
+    size, stride = max(inputs, default=(1, 1))
+    if node.op_type in _GLOBAL or len(_shape(node.outputs[0]) or ()) == 1:
+        return math.inf, stride
+    if node.op_type not in _WINDOWED:
+        return size, stride
+    weights = stored(node.inputs[1]) if node.op_type == "Conv" else None
+    kernel, step, dilation = (
+        (node.attributes.get_ints(name) or [1])[0]
+        for name in ("kernel_shape", "strides", "dilations")
+    )
+    kernel = kernel if weights is None else weights.shape.numpy()[2]
+    return size + (kernel - 1) * dilation * stride, stride * step

@@ -1,0 +1,88 @@
+"""The model that files are made from and checked against: a PyTorch module or a foreign file."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from pathlib import Path
+from typing import TypeAlias, cast
+
+import numpy as np
+import onnx_ir as ir
+from torch import nn
+
+from ..graph.standardize import output_kind, standardize
+from ..runtime.card import Card
+from ..runtime.errors import InputError, ModelError
+from ..support.outputs import PathLike
+from ..support.progress import say
+from .description import Description, card_fields
+from .foreign import ForeignModel
+from .load import by_name, load_network
+from .network import Network
+from .trace import trace
+
+Source: TypeAlias = Network | ForeignModel
+
+
+def open_source(
+    model: PathLike | nn.Module, weights: PathLike | None, description: Description
+) -> Source:
+    """Whatever a MODEL argument names."""
+    if isinstance(model, nn.Module) or Path(model).suffix.lower() != ".onnx":
+        return load_network(model, weights, description)
+    if weights is not None:
+        raise InputError(f"{model} holds weights already, so --weights does not apply")
+    return ForeignModel(Path(model), description)
+
+
+def find_source(
+    card: Card, against: PathLike | nn.Module | None, weights: PathLike | None
+) -> Source | None:
+    """The source of the file with this card: the one named, or else published weights that match.
+
+    It is described by the card where that fits it.
+    """
+    model = against
+    if against is None:
+        model, weights = (
+            (card.source.name, weights) if by_name(card.source.name) else (weights, None)
+        )
+    if model is None:
+        return None
+    is_named = against is not None or weights is not None or model != card.source.name
+    fields = {key: value for key, value in card_fields(card).items() if key != "wordnet_ids"}
+    if sides := card.source.original_sides:
+        fields |= {"size": sides[:2], "resize": sides[2]}
+    try:
+        source = open_source(model, weights, cast(Description, fields))
+    except ModelError as error:
+        say(f"The file's card does not lead to its source: {error}")
+        return open_source(model, weights, {}) if is_named else None  # it may describe itself
+    sha256 = source.card.source.sha256
+    if sides and isinstance(source, Network) and sha256 == card.source.sha256:
+        return replace(source, card=replace(source.card, preprocessing=card.preprocessing))
+    return source if is_named or sha256 in (card.source.sha256, card.source.original) else None
+
+
+def fp32_graph(source: Source, input_kind: str) -> tuple[ir.Model, Card]:
+    """The graph of the fp32 file, and the card that describes it."""
+    card = replace(source.card, input=input_kind)
+    count = source.run(np.zeros((2, *card.preprocessing.shape), np.uint8)).shape[1]
+    model = standardize(trace(source) if isinstance(source, Network) else source.graph(), card)
+    kind = output_kind(model)
+    if (kind == "sigmoid" and count > 1) or (kind == "probabilities" and count == 1):
+        raise ModelError(
+            f"{card.source.name}: it ends in a {'sigmoid' if count > 1 else 'softmax'} over "
+            f"{count} outputs, which does not choose one class"
+        )
+    return model, replace(card, output=kind)
+
+
+def graph_as_defined(
+    model: PathLike | nn.Module, weights: PathLike | None, description: Description
+) -> tuple[ir.Model, Card, int]:
+    """The graph without rewrites, its card, and the module's parameter count. Needs no weights."""
+    network = load_network(model, weights, description, untrained=True)
+    card = replace(network.card, input="float-nchw")
+    graph = standardize(trace(network), card, rewritten=False)
+    return graph, card, sum(parameter.numel() for parameter in network.module.parameters())

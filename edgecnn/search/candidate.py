@@ -1,0 +1,88 @@
+"""A recipe says how to make a file. A candidate is that file, with its measurements."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal
+
+from ..evaluate.budget import FLOATS, Verdict
+from ..evaluate.compare import Comparison
+from ..evaluate.drop import Drop
+
+if TYPE_CHECKING:
+    from ..compress.plan import Plan
+
+# A plain candidate has the source's own layers and weights. A cut one is pruned and factorized.
+Kind = Literal["plain", "cut"]
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """Plain data.
+
+    Attributes:
+        precision: fp32, fp16 or int8.
+        calibration: For int8, how each tensor's range is chosen.
+        float_layers: For int8, the layers that stay in fp32.
+        plan: The cuts and the input's scale, if there are any.
+        distill_seconds: How long the cut network learns from the source, in all.
+    """
+
+    precision: str
+    calibration: str = "min-max"
+    float_layers: tuple[str, ...] = ()
+    plan: Plan | None = None
+    distill_seconds: float = 0.0
+
+    @property
+    def kind(self) -> Kind:
+        return "cut" if self.plan else "plain"
+
+    @property
+    def architecture(self) -> Recipe:
+        """What decides the file's speed. Training changes only its weights."""
+        return replace(self, distill_seconds=0.0)
+
+    @property
+    def exact_precision(self) -> str | None:
+        """The precision to which the file should give the source's outputs, if it should at all."""
+        return None if self.plan else self.precision
+
+    @property
+    def needs_statistics(self) -> bool:
+        """A float file with the source's weights can be checked by its outputs alone."""
+        return self.exact_precision not in FLOATS
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """A file, compared with the source on the validation images.
+
+    Attributes:
+        estimate: Its drop without labels, which is steadier than one from labels.
+        fault: Why it cannot be used whatever its drop, if so.
+        speedup: Over plain export. `aim` is the one that its plan was made for.
+        verdict: Set when the search ends, since it depends on how many others were tried.
+    """
+
+    name: str
+    kind: Kind
+    precision: str
+    recipe: Recipe
+    bytes: int
+    comparison: Comparison
+    estimate: Drop
+    fault: str | None = None
+    latency_ms: float | None = None
+    speedup: float = 1.0
+    aim: float = 1.0
+    distilled_steps: int = 0
+    verdict: Verdict | None = None
+
+    def file(self, folder: Path) -> Path:
+        return folder / f"{self.name}.onnx"
+
+    def checkpoint(self, folder: Path) -> Path:
+        """Only a cut candidate has one."""
+        return folder / f"{self.name}.safetensors"

@@ -1,0 +1,84 @@
+"""Which candidates keep to the budget, and which of those is best."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from ..evaluate.budget import Budget, Ruling, Verdict
+from ..evaluate.compare import Comparison
+from .candidate import Candidate
+
+_TIE = 1.03  # speeds this close are within the noise of a timing
+
+
+@dataclass(frozen=True)
+class Policy:
+    """`tries` counts the verdicts that the validation images have been asked for."""
+
+    budget: Budget
+    tries: int = 1
+
+    def ruling(self, candidate: Candidate, test: Comparison | None = None) -> Ruling:
+        """The verdict, from the validation images or, if they are as many, from the `test` images.
+
+        Test images chose nothing, so they need no allowance for luck. Nor do they choose now: they
+        can withhold a pass, but never reject a file.
+        """
+        if candidate.fault:
+            return Ruling(Verdict.OVER, candidate.fault)
+        precision = candidate.recipe.exact_precision
+        ruling = self.budget.judge(candidate.comparison, precision, self.tries)
+        if test is None or ruling.verdict == Verdict.OVER:
+            return ruling
+        tested = self.budget.judge(test, precision)
+        if tested.verdict == Verdict.OVER:
+            doubt = f"the validation images allow it, but on the test images {tested.reason}"
+            return Ruling(Verdict.CANNOT_TELL, f"{doubt}. Only fresh images would tell")
+        return tested if test.images >= candidate.comparison.images and not test.seen else ruling
+
+    def is_allowed(self, candidate: Candidate) -> bool:
+        """Whether it may be written, which an unproven file may."""
+        return self.ruling(candidate).verdict != Verdict.OVER
+
+    def is_trusted(self, candidate: Candidate) -> bool:
+        """Whether a search may build on it. One that pushes on until it gets lucky has to doubt.
+
+        An unproven cut needs the estimate to agree with the labels, on few of which a lucky zero is
+        likely. Without labels, it needs a standard error to spare.
+        """
+        verdict, estimate = self.ruling(candidate).verdict, candidate.estimate
+        if verdict != Verdict.CANNOT_TELL or candidate.kind == "plain":
+            return verdict != Verdict.OVER
+        margin = estimate.standard_error if candidate.comparison.drop.estimated else 0
+        return estimate.points + margin <= self.budget.max_drop
+
+    def is_promising(self, candidate: Candidate) -> bool:
+        """Whether more distillation may well make it trusted."""
+        return self.is_trusted(candidate) or candidate.estimate.points <= self.budget.max_drop
+
+    def miss(self, candidate: Candidate) -> str | None:
+        """The first limit that `candidate` misses."""
+        limits = {
+            "accuracy": self.is_allowed(candidate),
+            "speed": self.budget.is_fast_enough(candidate.latency_ms or 0, candidate.speedup),
+            "size": self.budget.is_small_enough(candidate.bytes),
+        }
+        return next((name for name, is_met in limits.items() if not is_met), None)
+
+    def ranked(self, candidates: Iterable[Candidate]) -> list[Candidate]:
+        """Those within the limits, best first.
+
+        With a speed-up to reach, that is the most accurate. Without, it is the fastest that is
+        trusted, and a tie in speed goes to accuracy.
+        """
+        valid = [candidate for candidate in candidates if not self.miss(candidate)]
+        valid.sort(key=lambda c: (c.estimate.points, c.comparison.relative_error))
+        if self.budget.speedup:
+            return valid
+        left, order = list(filter(self.is_trusted, valid)), []
+        while left:
+            fastest = max(candidate.speedup for candidate in left)
+            order.append(next(c for c in left if c.speedup * _TIE >= fastest))
+            left.remove(order[-1])
+        return order + [candidate for candidate in valid if not self.is_trusted(candidate)]

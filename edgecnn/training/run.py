@@ -1,0 +1,84 @@
+"""One run of `edgecnn train`: its images, its stages and its score."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from contextlib import nullcontext
+from dataclasses import replace
+
+import numpy as np
+
+from ..data.classes import class_names
+from ..data.dataset import Dataset, Splits, fold
+from ..data.hashes import TrainingImages
+from ..data.pixels import Pixels
+from ..data.roles import Quota, Roles, assign_roles
+from ..networks.weights import Weights
+from ..runtime.card import Card
+from ..runtime.errors import DataError
+from ..support.progress import say, show_progress
+from .examples import from_pixels, infer
+from .folded_norm import temporary_norms
+from .hyperparameters import Hyperparameters, make_hyperparameters
+from .processes import Processes
+from .start import Start
+from .state import Progress
+from .supervised import fit
+from .transfer import fit_head
+
+# A tenth is the custom. Past 3,000 images, more would hardly change which epoch is best.
+_QUOTA = Quota(validation_share=0.1, most_validation=3000, learns_labels=True)
+
+
+def choose_labels(pool: Dataset, named: Weights | None) -> tuple[str, ...]:
+    """The data's classes; in a checkpoint's own order if they are the same ones."""
+    labels, earlier = class_names(pool), named.described.get("labels", ()) if named else ()
+    by_index = not pool.classes and len(earlier) == len(labels)
+    return earlier if by_index or set(map(fold, earlier)) == set(map(fold, labels)) else labels
+
+
+def training_roles(
+    data: Splits, val: Splits | None, card: Card, inherited: TrainingImages, seed: int
+) -> Roles:
+    """The roles, with a note on each. A test split without labels has nothing to report."""
+    if data.test and data.test.labels is None:
+        data = replace(data, test=None)
+    roles = assign_roles(data, val, card, inherited, _QUOTA, seed)
+    if roles.validation.labels is None:
+        raise DataError(f"{roles.validation.name}: choosing an epoch needs labelled images")
+    jobs = {
+        "Training on": roles.training,
+        "Choosing the epoch on": roles.validation,
+        "Testing on": roles.test,
+    }
+    notes = [f"{job} {len(x):,} images of {x.name}." for job, x in jobs.items() if x]
+    return replace(roles, notes=(*notes, *roles.notes))
+
+
+def learn(
+    start: Start,
+    roles: Roles,
+    settings: Hyperparameters,
+    processes: Processes,
+    progress: Progress,
+    after_epoch: Callable[[Progress], None],
+) -> np.ndarray:
+    """Run the mode's stages. Returns the answers for the test images, or else the validation's."""
+    datasets = [dataset for dataset in (roles.training, roles.validation, roles.test) if dataset]
+    rule, total = start.card.preprocessing, sum(map(len, datasets))
+    examples = [from_pixels(Pixels(one, rule, total), processes.device) for one in datasets]
+    module, (train, val, *test) = start.module, examples
+    if settings.mode == "frozen":
+        outputs = fit_head(module, train, val, settings, processes, progress, after_epoch)
+        if not test:  # those came at no extra cost
+            return outputs.argmax(1).numpy()
+    else:
+        if settings.mode == "fine-tune" and not start.keeps_head and not progress.history:
+            # A random head's large gradients would wreck the body, so the head is fitted first.
+            say("Fitting the new head before fine-tuning")
+            first = make_hyperparameters("frozen", {}, {"seed": settings.seed}, len(train))
+            with show_progress(False):
+                fit_head(module, train, val, first, processes, Progress())
+        with temporary_norms(module) if settings.folded_norm else nullcontext():
+            fit(module, train, val, settings, processes, progress, after_epoch)
+    return infer(module, examples[-1], processes, "Testing").argmax(1).numpy()
