@@ -54,6 +54,14 @@ class Pixels:
             self._is_kept[new] = True
         return self._kept[indices]
 
+    def preload(self) -> None:
+        """Decode all the images now, if they fit in memory."""
+        if self._kept is not None:
+            for indices in track(
+                in_batches(np.flatnonzero(~self._is_kept), self.rule.batch), "Decoding"
+            ):
+                self.take(indices)
+
     def first_batch(self) -> np.ndarray:
         return self.take(np.arange(min(len(self), self.rule.batch)))
 

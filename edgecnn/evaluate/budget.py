@@ -97,6 +97,10 @@ class Budget:
             return Ruling(Verdict.OVER, f"{finding}, under the minimum of {self.min_accuracy:g}%")
         return _prove(errors, allowed, 1, seen, finding)
 
+    def could_prove(self, images: int, tries: int) -> bool:
+        """Whether so many images are enough to call even a flawless file within."""
+        return Drop.of(np.zeros(images)).bound(_RISK / max(tries, 1)) < 2 * self.max_drop
+
     def is_fast_enough(self, latency_ms: float, speedup: float = math.inf) -> bool:
         return speedup >= (self.speedup or 0) and latency_ms <= (self.max_latency_ms or math.inf)
 

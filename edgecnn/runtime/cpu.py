@@ -47,18 +47,19 @@ class CpuEngine(Engine):
         try:
             if self._binding is None:
                 self._bind(batch)
-            self._input[...] = batch
+            self._input[:] = batch.tobytes()  # quicker than numpy's own assignment
             self._single.run_with_iobinding(self._binding, self._options)
             return self._output.copy()
         finally:
             self._lock.release()
 
     def _bind(self, example: np.ndarray) -> None:
-        self._input = example.copy()
+        inputs = example.copy()
+        self._input = inputs.data.cast("B")
         self._output: np.ndarray = self._single.run(None, {self._name: example})[0].copy()
         binding = self._single.io_binding()
         for bind, name, array in (
-            (binding.bind_input, self._name, self._input),
+            (binding.bind_input, self._name, inputs),
             (binding.bind_output, self._single.get_outputs()[0].name, self._output),
         ):
             bind(name, "cpu", 0, array.dtype.type, array.shape, array.ctypes.data)

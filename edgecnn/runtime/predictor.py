@@ -81,6 +81,7 @@ class Predictor:
         self.card = self._read_card(**told)
         session, rule = self.engine.session, self.card.preprocessing
         self._shape, self._adapt = rule.shape, input_adapter(session, self.card, self.name)
+        self._one = 1, *rule.shape
         # ONNX Runtime keeps the memory of the largest batch it has seen.
         self.max_batch = fixed_batch(session, self.name) or max_batch or rule.batch
         self._start(runs_on)
@@ -175,13 +176,18 @@ class Predictor:
 
     def run(self, pixels: np.ndarray) -> np.ndarray:
         """The bare model: a uint8 ``[batch, height, width, channels]`` array to float32 outputs."""
-        if getattr(pixels, "dtype", None) != _UINT8 or pixels.shape[1:] != self._shape:
-            raise self._wrong_pixels(pixels)
-        if not 0 < len(pixels) <= self.max_batch:
-            if not len(pixels):
+        # One image skips the other checks, which take a tiny model a thirtieth of its time.
+        if (
+            type(pixels) is not np.ndarray
+            or pixels.dtype is not _UINT8
+            or pixels.shape != self._one
+        ):
+            is_uint8 = getattr(pixels, "dtype", None) == _UINT8
+            if not is_uint8 or pixels.shape[1:] != self._shape or not len(pixels):
                 raise self._wrong_pixels(pixels)
-            starts = range(0, len(pixels), self.max_batch)
-            return np.concatenate([self.run(pixels[i : i + self.max_batch]) for i in starts])
+            if len(pixels) > self.max_batch:
+                starts = range(0, len(pixels), self.max_batch)
+                return np.concatenate([self.run(pixels[i : i + self.max_batch]) for i in starts])
         try:
             return self.engine.run(self._adapt(pixels) if self._adapt else pixels)
         except EdgeCNNError:

@@ -57,6 +57,7 @@ def search_cuts(
     with join_processes("auto") as processes:
         torch.manual_seed(0)
         images = Pixels(builder.roles.training, source.card.preprocessing)
+        images.preload()  # or the first tries would spend their few seconds on that
         builder.compressor = Compressor(source, builder.output_kind, images, processes.device)
         if not builder.compressor.layers:
             return ["The model has no layers of a kind that can be cut."]

@@ -44,14 +44,18 @@ class Policy:
     def is_trusted(self, candidate: Candidate) -> bool:
         """Whether a search may build on it. One that pushes on until it gets lucky has to doubt.
 
-        An unproven cut needs the estimate to agree with the labels, on few of which a lucky zero is
-        likely. Without labels, it needs a standard error to spare.
+        An unproven cut needs its estimate within the budget too, and with a standard error to spare
+        if there are no labels. Where there are many, the estimate only must not contradict them.
         """
         verdict, estimate = self.ruling(candidate).verdict, candidate.estimate
         if verdict != Verdict.CANNOT_TELL or candidate.kind == "plain":
             return verdict != Verdict.OVER
-        margin = estimate.standard_error if candidate.comparison.drop.estimated else 0
-        return estimate.points + margin <= self.budget.max_drop
+        limit = self.budget.max_drop
+        if candidate.comparison.drop.estimated:
+            limit -= estimate.standard_error
+        elif self.budget.could_prove(candidate.comparison.images, self.tries):
+            limit += estimate.standard_error
+        return estimate.points <= limit
 
     def is_promising(self, candidate: Candidate) -> bool:
         """Whether more distillation may well make it trusted."""

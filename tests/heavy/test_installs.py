@@ -63,7 +63,8 @@ def test_export_on_the_declared_floors(wheel, tmp_path):
     oldest = floors()
     if not os.environ.get("EDGECNN_TEST_OLDEST_TORCH"):
         del oldest["torch"]
-    programs = environment(tmp_path / "env", wheel, *map("==".join, oldest.items()))
+    pins = [f"{name}=={version}.*" for name, version in oldest.items()]
+    programs = environment(tmp_path / "env", wheel, *pins)
     if "torch" not in oldest:
         borrow_the_rest(tmp_path / "env")
     script = "import onnxruntime, onnx_ir; print(onnxruntime.__version__, onnx_ir.__version__)"
