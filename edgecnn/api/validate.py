@@ -111,7 +111,7 @@ def validate(
         unused = ", and --data has no labels to score" if data else ""
         notes.append(f"PyTorch is not installed, so only the card's self-check ran{unused}.")
     failures = gate.reasons(Verdict.OVER)
-    if failures and source and dataset and gate.should_match:
+    if gate.diverges and source and dataset:
         failures += _divergence(predictor, source, dataset)
     return Validation(
         file=Path(file),

@@ -28,7 +28,7 @@ class Gate:
 
     Attributes:
         comparisons: With the source, by batch size.
-        should_match: Whether file and source are meant to be one network, node for node.
+        diverges: Whether file and source are meant to be one network, node for node, and are not.
     """
 
     def __init__(self, file: Predictor, budget: Budget, target: Target) -> None:
@@ -38,7 +38,7 @@ class Gate:
         self.comparisons: dict[int, Comparison] = {}
         self.classes: tuple[ClassResult, ...] = ()
         self.accuracy: float | None = None
-        self.images, self.should_match = 0, False
+        self.images, self.diverges = 0, False
         check = self.self_check = file.self_check()
         if not check.passed:
             self._fail(
@@ -62,20 +62,20 @@ class Gate:
 
     def check_against(self, source: Model, dataset: Dataset) -> None:
         """All images go through at the largest batch size, and the first 14 at each smaller one."""
-        card, theirs = self._file.card, source.card
+        card, theirs, should_match = self._file.card, source.card, False
         if isinstance(source, Predictor):  # any file may stand as the one to keep up with
             if sorted(theirs.labels) != sorted(card.labels):
                 raise InputError(f"{source.name} has other labels than {self._file.name}")
-            self.should_match = _meaning(card) == _meaning(theirs)
+            should_match = _meaning(card) == _meaning(theirs)
         elif theirs.source.sha256 != card.source.original:
             if theirs.source.sha256 != card.source.sha256:
                 self._fail("wrong source: the file was made from other weights")
             if _shapes(theirs) != _shapes(card):
                 return self._fail("they diverge at once: their input sizes or their classes differ")
-            self.should_match = True
-        if not self.should_match:
+            should_match = True
+        if not should_match:
             self.notes.append("The two are different networks, so only the drop is judged.")
-        self._compare(source, dataset)
+        self._compare(source, dataset, should_match)
 
     def check_alone(self, dataset: Dataset) -> None:
         """Score the file on labelled images, with no source."""
@@ -89,10 +89,10 @@ class Gate:
             self._fail(cause)
         self._score(np.array(answers), dataset)
 
-    def _compare(self, source: Model, dataset: Dataset) -> None:
+    def _compare(self, source: Model, dataset: Dataset, should_match: bool) -> None:
         card, kind = self._file.card, self._file.card.output
         lower = max(card.precision, source.card.precision, key=PRECISIONS.index)
-        precision = lower if self.should_match else None
+        precision = lower if should_match else None
         must_convert = isinstance(source, Predictor) and (
             (source.card.labels, source.card.output) != (card.labels, kind)
         )
@@ -116,6 +116,7 @@ class Gate:
             reference.check_labels(whole.expected)
         found = self.comparisons[_LARGEST_BATCH] = whole.result()
         self.rulings.append(self._budget.judge(found, precision))
+        self.diverges = should_match and self.verdict == Verdict.OVER
         self._score(whole.answers, dataset)
 
     def _score(self, answers: np.ndarray, dataset: Dataset) -> None:

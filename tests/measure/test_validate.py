@@ -91,6 +91,11 @@ def test_without_torch_labels_still_give_accuracy(exported, digits, tmp_path, wi
     assert done.code == 1 and "another order" in done.out
 
 
+def test_a_missed_accuracy_blames_no_node_of_a_faithful_file(exported):
+    result = edgecnn.validate(exported["int8"], min_accuracy=99.9)
+    assert result.failures == ("The accuracy is 99.20%, under the minimum of 99.9%.",)
+
+
 def test_against_one_of_our_own_files(exported, tmp_path, without_torch):
     found = edgecnn.validate(exported["int8"], against=exported["fp32"])
     assert found.verdict == "within" and 0 < found.comparisons[7].relative_error < 0.05
