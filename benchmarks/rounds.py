@@ -7,13 +7,17 @@ import numpy as np
 
 from edgecnn.measure.latency import time_turn
 
+# A stock ONNX Runtime session's threads spin for some 50 ms after a run, and would slow whichever
+# engine came next.
+REST_SECONDS = 0.12
 
-def race(calls, rounds, turn=0.05, rest=0.03):
-    """Each call's median seconds in each round. The rest lets a rival's threads stop spinning."""
+
+def race(calls, rounds, turn=0.05):
+    """Each call's median seconds in each round."""
     times = {name: [] for name in calls}
     for number in range(rounds + 1):
         for name, call in calls.items():
-            time.sleep(rest)
+            time.sleep(REST_SECONDS)
             seconds = float(np.median(time_turn(call, turn)))
             if number:  # the first round warms up
                 times[name].append(seconds)
