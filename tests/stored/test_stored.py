@@ -7,12 +7,14 @@ import pytest
 
 import edgecnn
 from edgecnn.data.load import load_data
+from edgecnn.evaluate.budget import stored_max_drop
 from edgecnn.networks.load import load_network
 from edgecnn.networks.weights import checkpoint_bytes
 from edgecnn.runtime.card import VERSION
 from edgecnn.support import zoo
 
 FILES = sorted(Path(__file__).parent.glob("version-*/*.*"))
+FIRST = Path(__file__).parent / "version-1"
 
 
 def test_the_first_releases_checksums_keep_their_meaning(tmp_path):
@@ -22,6 +24,18 @@ def test_the_first_releases_checksums_keep_their_meaning(tmp_path):
     again.write_bytes(checkpoint_bytes(network.module, network.card, network.trained_on))
     for trained_on in (network.trained_on, load_network(again, None, {}).trained_on):
         assert trained_on.among(splits.train).all() and not trained_on.among(splits.val).any()
+
+
+def test_wide_hashes_keep_their_meaning():
+    splits = load_data(zoo.DIGITS)
+    trained_on = load_network(FIRST / "wide-hashes.safetensors", None, {}).trained_on
+    assert not len(trained_on.checksums)
+    assert trained_on.among(splits.train).all() and not trained_on.among(splits.val).any()
+
+
+def test_a_file_keeps_its_budget_and_one_without_has_the_default():
+    assert stored_max_drop(FIRST / "with-budget.onnx") == 0.2
+    assert stored_max_drop(FIRST / "compressed.onnx") == 1
 
 
 def test_there_are_samples_of_the_present_version():
