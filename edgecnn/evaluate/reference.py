@@ -19,6 +19,8 @@ from .labels import find_mismatch
 
 # The source's outputs are kept for the next file up to this many bytes, and past it computed again.
 _MOST_KEPT = 128 << 20
+# In one batch. Comparing makes a dozen copies of them, which adds up with thousands of classes.
+_MOST_OUTPUTS = 1 << 20
 
 
 class Model(Protocol):
@@ -43,12 +45,19 @@ class AsProbabilities:
 
 
 class Reference:
-    """`kind` is that of the outputs. Images go through in batches of `batch`."""
+    """`kind` is that of the outputs. Images go through in batches of at most `batch`.
 
-    def __init__(self, source: Model, dataset: Dataset, kind: str, batch: int = 0) -> None:
-        self.source, self.kind = source, kind
+    Without `is_reused`, only one file will be compared, so the source's outputs are not kept.
+    """
+
+    def __init__(
+        self, source: Model, dataset: Dataset, kind: str, batch: int = 0, is_reused: bool = True
+    ) -> None:
+        self.source, self.kind, self._is_reused = source, kind, is_reused
         self.pixels = Pixels(dataset, source.card.preprocessing)
-        self._batches = in_batches(np.arange(len(dataset)), batch or self.pixels.rule.batch)
+        most = max(1, _MOST_OUTPUTS // len(source.card.labels))
+        batch = min(batch or self.pixels.rule.batch, most)
+        self._batches = in_batches(np.arange(len(dataset)), batch)
         self._kept: list[np.ndarray] = []
 
     def check_labels(self, expected: np.ndarray) -> None:
@@ -90,6 +99,6 @@ class Reference:
                     f"{self.source.card.source.name}: its own outputs hold NaN or infinity"
                 )
             kept_bytes = indices[-1] * outputs[0].nbytes
-            if number == len(self._kept) and kept_bytes < _MOST_KEPT:
+            if self._is_reused and number == len(self._kept) and kept_bytes < _MOST_KEPT:
                 self._kept.append(outputs)
             yield indices, outputs

@@ -110,7 +110,7 @@ class Gate:
             if fault := numerical_fault(self.comparisons[size], precision):
                 self._fail(f"at batch size {size}, {fault}")
         batch = max(1, card.preprocessing.batch // _WHOLE_BATCHES) * _WHOLE_BATCHES
-        reference = Reference(source, dataset, kind, batch)
+        reference = Reference(source, dataset, kind, batch, is_reused=False)
         whole = reference.compare(at_batch(_LARGEST_BATCH), f"Batch size {_LARGEST_BATCH}")
         if not self.rulings:  # the wrong source would explain a score at chance
             reference.check_labels(whole.expected)
