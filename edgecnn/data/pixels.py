@@ -56,11 +56,9 @@ class Pixels:
 
     def preload(self) -> None:
         """Decode all the images now, if they fit in memory."""
-        if self._kept is not None:
-            for indices in track(
-                in_batches(np.flatnonzero(~self._is_kept), self.rule.batch), "Decoding"
-            ):
-                self.take(indices)
+        if self._kept is not None and not self._is_kept.all():
+            for _ in self.batches("Decoding"):
+                pass
 
     def first_batch(self) -> np.ndarray:
         return self.take(np.arange(min(len(self), self.rule.batch)))

@@ -10,6 +10,7 @@ import math
 from bisect import bisect_left
 from dataclasses import dataclass
 from enum import Enum
+from functools import partial
 
 import numpy as np
 
@@ -99,7 +100,7 @@ class Budget:
 
     def could_prove(self, images: int, tries: int) -> bool:
         """Whether so many images are enough to call even a flawless file within."""
-        return Drop.of(np.zeros(images)).bound(_RISK / max(tries, 1)) < 2 * self.max_drop
+        return _is_enough(Drop.of(np.zeros(images)), self.max_drop, tries, images)
 
     def is_fast_enough(self, latency_ms: float, speedup: float = math.inf) -> bool:
         return speedup >= (self.speedup or 0) and latency_ms <= (self.max_latency_ms or math.inf)
@@ -129,13 +130,14 @@ def stored_max_drop(file: ModelLike) -> float:
         raise ModelError(f"{model_name(file)}: its stored budget is damaged") from error
 
 
+def _is_enough(drop: Drop, budget: float, tries: int, images: int) -> bool:
+    """Whether so many images with losses like these rule out twice the budget."""
+    return drop.bound(_RISK / max(tries, 1), images) < 2 * budget
+
+
 def _prove(drop: Drop, budget: float, tries: int, seen: bool, finding: str) -> Ruling:
     """The verdict on a drop that is not over `budget`."""
-    risk = _RISK / max(tries, 1)
-
-    def is_enough(images: int) -> bool:
-        return drop.bound(risk, images) < 2 * budget
-
+    is_enough = partial(_is_enough, drop, budget, tries)
     if is_enough(drop.images) and not seen:
         return Ruling(Verdict.WITHIN)
     if seen:
