@@ -12,9 +12,7 @@ from edgecnn.data.load import load_data
 
 def labelled(data, card):
     """The whole test split, or else validation, or else all, as the data set publishes it."""
-    return match_classes(
-        load_data(data).first("test", "val", "train"), card.labels, card.wordnet_ids
-    )
+    return match_classes(load_data(data).first("test", "val", "train"), card)
 
 
 @cache

@@ -8,6 +8,7 @@ import struct
 import subprocess
 import sys
 import warnings
+import zlib
 from pathlib import Path
 from types import SimpleNamespace
 from unittest import mock
@@ -15,7 +16,7 @@ from unittest import mock
 import httpx
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, ImageCms, ImageDraw
 
 import edgecnn
 from edgecnn.cli import main
@@ -128,6 +129,42 @@ def photo(width=96, height=64, seed=0):
     """Smooth colour with no symmetry."""
     coarse = np.random.default_rng(seed).integers(0, 256, (4, 5, 3), np.uint8)
     return Image.fromarray(coarse).resize((width, height), Image.Resampling.BICUBIC)
+
+
+def seven():
+    """A picture that the digit reader finds something in."""
+    image = Image.new("L", (96, 64), 255)
+    ImageDraw.Draw(image).line([(30, 12), (62, 12), (42, 54)], 0, 5)
+    return image
+
+
+def png_bytes(samples, *chunks):
+    """A 16-bit PNG with any number of channels, and with these pairs of a type and data."""
+    height, width, channels = np.atleast_3d(samples).shape
+    header = struct.pack(">IIBB3x", width, height, 16, [0, 4, 2, 6][channels - 1])
+    rows = b"".join(b"\0" + row.astype(">u2").tobytes() for row in samples)
+    parts = [(b"IHDR", header), *chunks, (b"IDAT", zlib.compress(rows)), (b"IEND", b"")]
+    return b"\x89PNG\r\n\x1a\n" + b"".join(
+        struct.pack(">I", len(data)) + kind + data + struct.pack(">I", zlib.crc32(kind + data))
+        for kind, data in parts
+    )
+
+
+def display_p3():
+    """The profile that phones embed: sRGB's, with P3's primaries."""
+    profile = bytearray(ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes())
+    primaries = (0.5151, 0.2412, -0.0011), (0.2920, 0.6922, 0.0419), (0.1571, 0.0666, 0.7841)
+    for tag, xyz in zip((b"rXYZ", b"gXYZ", b"bXYZ"), primaries, strict=True):
+        [start] = struct.unpack_from(">I", profile, profile.index(tag) + 4)
+        struct.pack_into(">3i", profile, start + 8, *(round(65536 * x) for x in xyz))
+    return bytes(profile)
+
+
+def in_display_p3(image):
+    """The same colours in P3's numbers, with that profile."""
+    return ImageCms.profileToProfile(
+        image, ImageCms.createProfile("sRGB"), io.BytesIO(display_p3())
+    )
 
 
 def encoded(image, kind, **options):

@@ -24,12 +24,16 @@ public:
   std::vector<Guess> predict(const Image &image, size_t count = 5);
   std::vector<Guess> predict(const std::string &image_path, size_t count = 5);
 
+  // Whether each class has a sigmoid of its own. A picture then shows every class that reaches a
+  // threshold, such as 0.5.
+  bool is_multi_label() const;
+
   // Whether this build gets the answer that the model's card expects for its probe image.
   bool self_test();
 
 private:
-  Image preprocess(const Image &image) const;
-  std::vector<float> run(const Image &image);
+  Image preprocess(const Image &image, bool is_on_paper) const;
+  std::vector<float> run(Image prepared);
 
   Ort::Session session_{nullptr};
   nlohmann::json card_;

@@ -13,10 +13,15 @@ void print(std::ostream &stream, const json &line) {
 
 bool classify(edgecnn::Classifier &classifier, const std::string &path) {
   try {
-    const auto guesses = classifier.predict(path);
+    const auto guesses = classifier.predict(path, SIZE_MAX);
     json line = {{"image", path}, {"index", guesses.at(0).index}};
-    for (const auto &guess : guesses)
-      line["top"].push_back({{"label", guess.label}, {"probability", guess.probability}});
+    if (classifier.is_multi_label()) line["labels"] = json::array();
+    for (const auto &guess : guesses) {
+      if (line["top"].size() < 5)
+        line["top"].push_back({{"label", guess.label}, {"probability", guess.probability}});
+      if (classifier.is_multi_label() && guess.probability >= 0.5)
+        line["labels"].push_back(guess.label);
+    }
     print(std::cout, line);
     return true;
   } catch (const std::exception &error) {

@@ -39,6 +39,7 @@ class Guess(BaseModel):
 class Answer(Guess):
     index: int
     top: list[Guess]
+    labels: list[str] | None = None  # from a multi-label model: all that reach the threshold
 
 
 async def read_image(request: Request, max_bytes: int) -> bytes:
@@ -78,9 +79,14 @@ def create_app(predictor: Predictor, max_bytes: int, max_waiting: int) -> FastAP
     @app.post(
         "/predict",
         responses=REFUSALS,
+        response_model_exclude_none=True,
         openapi_extra={"requestBody": {"required": True, "content": UPLOAD}},
     )
-    async def predict(request: Request, top: Annotated[int, Query(ge=1, le=1000)] = 5) -> Answer:
+    async def predict(
+        request: Request,
+        top: Annotated[int, Query(ge=1, le=1000)] = 5,
+        threshold: Annotated[float, Query(ge=0, le=1)] = 0.5,
+    ) -> Answer:
         """Classify one image, sent as the body or as a form's file."""
         nonlocal waiting
         if waiting >= max_waiting:
@@ -96,7 +102,8 @@ def create_app(predictor: Predictor, max_bytes: int, max_waiting: int) -> FastAP
         finally:
             waiting -= 1
         guesses = [Guess(**guess._asdict()) for guess in result.top(top)]
-        return Answer(**guesses[0].model_dump(), index=result.index, top=guesses)
+        labels = result.labels(threshold) if predictor.card.is_multi_label else None
+        return Answer(**guesses[0].model_dump(), index=result.index, top=guesses, labels=labels)
 
     @app.get("/health")
     async def health() -> dict[str, Any]:
@@ -117,12 +124,14 @@ def main() -> None:
     parser.add_argument("--port", type=int, default=8000)
     parser.add_argument("--provider", choices=["cpu", "cuda"], default="cpu")
     parser.add_argument("--threads", type=int)
+    parser.add_argument("--bit-depth", type=int, help="of 16-bit pictures that do not say")
     parser.add_argument("--max-bytes", type=int, default=32_000_000, help="of a request's body")
     parser.add_argument("--max-waiting", type=int, default=64, help="requests in progress")
     parser.add_argument("--self-test", action="store_true", help="check the model, then exit")
     args = parser.parse_args()
     try:
-        predictor = Predictor(Path(__file__).with_name("model.onnx"), args.provider, args.threads)
+        model = Path(__file__).with_name("model.onnx")
+        predictor = Predictor(model, args.provider, args.threads, bit_depth=args.bit_depth)
         check = predictor.self_check()
     except EdgeCNNError as error:
         parser.exit(2, f"error: {error}\n")

@@ -22,12 +22,16 @@ function show(id) {
 async function classify(source) {
   const [turn, start] = [++latest, performance.now()];
   try {
-    const guesses = await classifier.predict(source);
+    const guesses = await classifier.predict(source, Infinity);
     if (turn !== latest) return;
-    $("guesses").replaceChildren(...guesses.map(row));
-    report(`${(performance.now() - start).toFixed(1)} ms, from picture to answer`);
+    const shown = guesses.filter((guess) => guess.probability >= 0.5).map((guess) => guess.label);
+    const labels = classifier.isMultiLabel ? `Labels: ${shown.join(", ") || "none"}. ` : "";
+    $("guesses").replaceChildren(...guesses.slice(0, 5).map(row));
+    report(`${labels}${(performance.now() - start).toFixed(1)} ms, from picture to answer`);
   } catch (error) {
-    if (turn === latest) report(`That picture cannot be read. ${error.message}`, true);
+    if (turn !== latest) return;
+    $("guesses").replaceChildren();
+    report(`That picture cannot be read. ${error.message}`, true);
   }
 }
 

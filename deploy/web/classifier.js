@@ -1,8 +1,13 @@
 // Runs a model file from `edgecnn export`, with the labels and preprocessing on its card.
 
+import { toImageData } from "./decode.js";
 import { normalizeDigit } from "./digit.js";
-import { blank, grey, opaque, resizeAndCrop } from "./image.js";
+import { METHODS, blank, grey, highest, opaque, resizeAndCrop, resizeAndPad } from "./image.js";
 import * as ort from "./ort/ort.wasm.min.js";
+import { liftInk } from "./paper.js";
+
+const FIRST_FIELDS = ["height", "width", "mean", "std", "shorter_side", "interpolation", "digit"];
+const OUTPUTS = ["logits", "probabilities", "sigmoid", "multi-label", "multi-label-logits"];
 
 /** The fields of a protobuf message that have a length, as [number, bytes]. */
 function* fields(bytes) {
@@ -42,22 +47,27 @@ function probeImage() {
 }
 
 function toProbabilities(output, kind) {
+  if (kind === "multi-label") return output;
+  if (kind === "multi-label-logits") return output.map((value) => 1 / (1 + Math.exp(-value)));
   const values = output.length > 1 ? output : [kind === "sigmoid" ? 1 - output[0] : 0, output[0]];
-  if (kind !== "logits") return values;
-  const highest = values.reduce((a, b) => Math.max(a, b));
-  const powers = values.map((value) => Math.exp(value - highest));
-  const total = powers.reduce((a, b) => a + b);
-  return powers.map((power) => power / total);
+  const peak = highest(values);
+  const shares = kind === "logits" ? values.map((value) => Math.exp(value - peak)) : values;
+  const total = shares.reduce((a, b) => a + b);
+  return shares.map((share) => share / (total || 1));
 }
 
-/** A Blob, canvas or video frame, upright. */
-async function toImageData(source) {
-  const bitmap = await createImageBitmap(source, { colorSpaceConversion: "none" });
-  const canvas = new OffscreenCanvas(bitmap.width, bitmap.height);
-  const context = canvas.getContext("2d", { willReadFrequently: true });
-  context.drawImage(bitmap, 0, 0);
-  bitmap.close();
-  return context.getImageData(0, 0, canvas.width, canvas.height);
+/** The card's preprocessing, with what version 1 leaves out. Throws if this page cannot follow it. */
+function ruleOf({ version, input, output, preprocessing }) {
+  const defaults = { bgr: false, pad: null, squash: false, crop_rounding: "even", bit_depth: null };
+  const known = [...FIRST_FIELDS, ...Object.keys(defaults)];
+  const isKnown =
+    Object.keys(preprocessing).every((key) => known.includes(key)) &&
+    METHODS.includes(preprocessing.interpolation) &&
+    OUTPUTS.includes(output);
+  if (!(version <= 2) || input !== "uint8-nhwc" || !isKnown) {
+    throw new Error("This page reads cards up to version 2, with uint8-nhwc input.");
+  }
+  return { ...defaults, ...preprocessing };
 }
 
 export async function loadClassifier(url) {
@@ -65,10 +75,7 @@ export async function loadClassifier(url) {
   if (!response.ok) throw new Error(`Cannot load ${url} (${response.status}).`);
   const bytes = new Uint8Array(await response.arrayBuffer());
   const card = readCard(bytes);
-  if (card.version !== 1 || card.input !== "uint8-nhwc") {
-    throw new Error("This page reads version 1 cards with uint8-nhwc input.");
-  }
-  const rule = card.preprocessing;
+  const rule = ruleOf(card);
   const beside = (name) => new URL(`ort/${name}`, import.meta.url).href;
   ort.env.wasm.wasmPaths = {
     mjs: beside("ort-wasm-simd-threaded.js"),
@@ -78,9 +85,13 @@ export async function loadClassifier(url) {
   const session = await ort.InferenceSession.create(bytes);
   let queue = Promise.resolve(); // a session takes one run at a time
 
-  async function run(rgb) {
-    const source = rule.mean.length === 1 ? grey(rgb) : rgb;
-    const { pixels, channels } = rule.digit ? normalizeDigit(source) : resizeAndCrop(source, rule);
+  function prepare(rgb, isOnPaper) {
+    const image = rule.mean.length === 1 ? grey(rgb) : rgb;
+    if (rule.digit) return normalizeDigit(isOnPaper ? liftInk(image) : image);
+    return rule.pad === null ? resizeAndCrop(image, rule) : resizeAndPad(image, rule);
+  }
+
+  async function run({ pixels, channels }) {
     const image = new ort.Tensor("uint8", pixels, [1, rule.height, rule.width, channels]);
     const turn = queue.then(() => session.run({ image }));
     queue = turn.catch(() => {});
@@ -91,9 +102,11 @@ export async function loadClassifier(url) {
 
   return {
     card,
+    /** Whether each class has a sigmoid of its own, so that a picture may show any number. */
+    isMultiLabel: card.output.startsWith("multi-label"),
     /** The likeliest classes, best first, as { index, label, probability }. */
     async predict(source, count = 5) {
-      const output = await run(opaque(await toImageData(source), rule.digit));
+      const output = await run(prepare(opaque(await toImageData(source), rule.digit), true));
       return toProbabilities(output, card.output)
         .map((probability, index) => ({ index, label: card.labels[index], probability }))
         .sort((a, b) => b.probability - a.probability)
@@ -102,7 +115,8 @@ export async function loadClassifier(url) {
     /** Whether this browser gets the answer that the card expects for its probe image. */
     async selfTest() {
       const { output, tolerance } = card.probe;
-      return (await run(probeImage())).every((x, i) => Math.abs(x - output[i]) <= tolerance);
+      const found = await run(prepare(probeImage(), false));
+      return found.every((x, i) => Math.abs(x - output[i]) <= tolerance);
     },
   };
 }

@@ -1,9 +1,8 @@
-// MNIST's normalization of a grey picture: light on black, 20 px, centred by mass in 28 x 28.
+// MNIST's normalization of a digit on a plain ground: light on black, 20 px, centred by mass in 28 x 28.
 
-import { blank, lowest, resize } from "./image.js";
+import { blank, crop, highest, lowest, resize } from "./image.js";
 
-const [BOX, SIDE, FAINTEST] = [20, 28, 8];
-const highest = (pixels) => pixels.reduce((a, b) => Math.max(a, b));
+const [BOX, SIDE, FAINTEST, GRAIN, NOISE, SURE] = [20, 28, 8, 3, 8, 40];
 const median = (values) => Uint8Array.from(values).sort()[values.length >> 1];
 
 function each({ width, height, pixels }, visit) {
@@ -12,8 +11,8 @@ function each({ width, height, pixels }, visit) {
   }
 }
 
-/** How far each pixel stands out from the paper, or null if the paper is blank. */
-function inkOf(image) {
+/** How far each pixel stands out from the paper, which is what most of the border shows. */
+export function inkOnPlainPaper(image) {
   const { width, height } = image;
   let { pixels } = image;
   const border = [];
@@ -25,8 +24,9 @@ function inkOf(image) {
     [pixels, paper] = [pixels.map((value) => 255 - value), 255 - paper];
   }
   const contrast = highest(pixels) - paper;
-  const floor = paper + Math.min(3 * grain, contrast >> 1);
-  return contrast < FAINTEST ? null : { ...image, pixels: pixels.map((v) => Math.max(v - floor, 0)) };
+  if (contrast < Math.max(FAINTEST, Math.min(NOISE * grain, SURE))) return blank(width, height, 1);
+  const floor = paper + Math.min(GRAIN * grain, contrast >> 1);
+  return { ...image, pixels: pixels.map((v) => Math.max(v - floor, 0)) };
 }
 
 /** The range that holds all of the counts but for specks. */
@@ -35,17 +35,6 @@ function extent(counts) {
   const sums = counts.map((count) => (total += count));
   const spare = Math.floor(0.004 * total);
   return [sums.findIndex((sum) => sum > spare), sums.findIndex((sum) => sum >= total - spare) + 1];
-}
-
-function crop(image, [left, right], [top, bottom], margin) {
-  const [x, y] = [Math.max(left - margin, 0), Math.max(top - margin, 0)];
-  const width = Math.min(right + margin, image.width) - x;
-  const out = blank(width, Math.min(bottom + margin, image.height) - y, 1);
-  for (let row = 0; row < out.height; row++) {
-    const start = (y + row) * image.width + x;
-    out.pixels.set(image.pixels.subarray(start, start + width), row * width);
-  }
-  return out;
 }
 
 function fitBox(ink) {
@@ -60,14 +49,13 @@ function fitBox(ink) {
   const longer = Math.max(width, height);
   if (longer >= BOX - 2 && longer <= BOX) return crop(ink, ...ranges, 1);
   const scaled = (n) => Math.max(1, Math.floor((2 * BOX * n + longer) / (2 * longer)));
-  const box = crop(ink, ...ranges, 0);
-  return resize(box, scaled(width), scaled(height), [0, width], [0, height], true);
+  return resize(crop(ink, ...ranges), scaled(width), scaled(height), "bicubic");
 }
 
 export function normalizeDigit(image) {
   const out = blank(SIDE, SIDE, 1);
-  const ink = inkOf(image);
-  if (!ink) return out;
+  const ink = inkOnPlainPaper(image);
+  if (!highest(ink.pixels)) throw new Error("It is blank, with no digit to read.");
   const digit = fitBox(ink);
   const brightest = Math.max(highest(digit.pixels), 1);
   digit.pixels = digit.pixels.map((value) => (value * 255) / brightest);

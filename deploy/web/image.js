@@ -1,5 +1,5 @@
 // Preprocessing, on images of the form { width, height, channels, pixels }.
-// Canvas scaling differs between browsers, so the resize is done here, as Pillow does it.
+// Canvas scaling differs between browsers, so the resize is done here, as Pillow or OpenCV does it.
 
 // Pillow's fixed point. Even one level in one pixel can tip a close call in an int8 model.
 const BITS = 22;
@@ -9,6 +9,7 @@ export function blank(width, height, channels) {
 }
 
 export const lowest = (pixels) => pixels.reduce((a, b) => Math.min(a, b));
+export const highest = (pixels) => pixels.reduce((a, b) => Math.max(a, b));
 
 /** ImageData laid on white, or with `ink` on black if all that shows is light. */
 export function opaque({ width, height, data }, ink) {
@@ -35,25 +36,36 @@ export function grey({ width, height, pixels }) {
   return out;
 }
 
-function filter(x, bicubic) {
-  if (!bicubic) return Math.max(0, 1 - x);
-  if (x < 1) return (1.5 * x - 2.5) * x * x + 1;
-  return x < 2 ? -0.5 * (((x - 5) * x + 8) * x - 4) : 0;
-}
+const sinc = (x) => (x === 0 ? 1 : Math.sin(Math.PI * x) / (Math.PI * x));
+const cubic = (a) => (x) =>
+  x < 1 ? ((a + 2) * x - (a + 3)) * x * x + 1 : a * (((x - 5) * x + 8) * x - 4);
+// Each filter's reach and its weight at a distance within that.
+const PILLOWS = {
+  bilinear: [1, (x) => 1 - x],
+  bicubic: [2, cubic(-0.5)],
+  lanczos: [3, (x) => sinc(x) * sinc(x / 3)],
+};
+const OPENCVS = { "opencv-linear": [1, (x) => 1 - x], "opencv-cubic": [2, cubic(-0.75)] };
+export const METHODS = ["nearest", "opencv-nearest", ...Object.keys({ ...PILLOWS, ...OPENCVS })];
 
-// Resamples the rows and transposes, so that a second call does the columns and turns it back.
-function resampleRows({ width, height, channels, pixels }, size, [start, end], bicubic) {
+// Resamples the rows with antialiasing, and transposes. A second call then does the columns and
+// turns the picture back. Of a row that would be `made` long, `size` pixels from `offset` are kept.
+function smoothRows({ width, height, channels, pixels }, [made, offset, size], method) {
   const out = blank(height, size, channels);
+  const edges = [offset, offset + size].map((edge) => (edge * width) / made);
+  // Python passes Pillow a box, in floats, only for bilinear.
+  const [start, end] = method === "bilinear" ? edges.map(Math.fround) : edges;
   const step = (end - start) / size;
   const scale = Math.max(step, 1);
-  const reach = (bicubic ? 2 : 1) * scale;
+  const [reach, filter] = PILLOWS[method];
   for (let i = 0; i < size; i++) {
     const centre = start + (i + 0.5) * step;
-    const first = Math.max(0, Math.trunc(centre - reach + 0.5));
-    const length = Math.min(width, Math.trunc(centre + reach + 0.5)) - first;
-    const weights = Float64Array.from({ length }, (_, k) =>
-      filter(Math.abs(first + k + 0.5 - centre) / scale, bicubic),
-    );
+    const first = Math.max(0, Math.trunc(centre - reach * scale + 0.5));
+    const length = Math.min(width, Math.trunc(centre + reach * scale + 0.5)) - first;
+    const weights = Float64Array.from({ length }, (_, k) => {
+      const x = Math.abs(first + k + 0.5 - centre) / scale;
+      return x < reach ? filter(x) : 0;
+    });
     const total = weights.reduce((a, b) => a + b);
     const fixed = Int32Array.from(weights, (weight) => Math.round((weight / total) * 2 ** BITS));
     for (let y = 0; y < height; y++) {
@@ -68,21 +80,84 @@ function resampleRows({ width, height, channels, pixels }, size, [start, end], b
   return out;
 }
 
-/** The part of `image` between `columns` and between `rows`, at a new size. */
-export function resize(image, width, height, columns, rows, bicubic) {
-  return resampleRows(resampleRows(image, width, columns, bicubic), height, rows, bicubic);
+/** Without antialiasing: for each pixel that is kept, the [place, weight] of those it is made from. */
+function taps(had, [made, offset, size], method) {
+  const inside = (place) => Math.min(Math.max(Math.trunc(place), 0), had - 1);
+  const kept = Array.from({ length: size }, (_, i) => offset + i);
+  if (method === "nearest") {
+    let place = had / made / 2; // Pillow adds its steps up, and their rounding decides the ties
+    const next = () => [place, (place += had / made)][0];
+    for (let i = 0; i < offset; i++) next();
+    return kept.map(() => [[inside(next()), 1]]);
+  }
+  const step = 1 / (made / had); // rounded as OpenCV rounds it
+  if (method === "opencv-nearest") return kept.map((i) => [[inside(i * step), 1]]);
+  const [reach, filter] = OPENCVS[method];
+  return kept.map((i) => {
+    const centre = (i + 0.5) * step - 0.5;
+    const places = Array.from({ length: 2 * reach }, (_, k) => Math.floor(centre) + 1 - reach + k);
+    return places.map((place) => [inside(place), filter(Math.abs(place - centre))]);
+  });
+}
+
+/** `across` and `down` are each the new length, and the offset and size of the part to keep. */
+function resizePart(image, across, down, method) {
+  if (method in PILLOWS) return smoothRows(smoothRows(image, across, method), down, method);
+  const { width, height, channels, pixels } = image;
+  const out = blank(across[2], down[2], channels);
+  const [columns, rows] = [taps(width, across, method), taps(height, down, method)];
+  out.pixels = out.pixels.map((_, i) => {
+    const place = Math.floor(i / channels);
+    let sum = 0;
+    for (const [y, a] of rows[Math.floor(place / out.width)]) {
+      for (const [x, b] of columns[place % out.width]) {
+        sum += a * b * pixels[(y * width + x) * channels + (i % channels)];
+      }
+    }
+    return Math.min(255, Math.max(0, sum + 0.5));
+  });
+  return out;
+}
+
+export function resize(image, width, height, method) {
+  return resizePart(image, [width, 0, width], [height, 0, height], method);
+}
+
+/** As much of a grey picture as lies in these ranges, each with a margin. */
+export function crop(image, [left, right], [top, bottom], margin = 0) {
+  const [x, y] = [Math.max(left - margin, 0), Math.max(top - margin, 0)];
+  const width = Math.min(right + margin, image.width) - x;
+  const out = blank(width, Math.min(bottom + margin, image.height) - y, 1);
+  for (let row = 0; row < out.height; row++) {
+    const start = (y + row) * image.width + x;
+    out.pixels.set(image.pixels.subarray(start, start + width), row * width);
+  }
+  return out;
 }
 
 export function resizeAndCrop(image, rule) {
-  const bicubic = rule.interpolation === "bicubic";
-  const span = (side, crop) => {
-    if (rule.shorter_side === null) return [0, side];
-    const scaled = Math.floor((side * rule.shorter_side) / Math.min(image.width, image.height));
-    const spare = scaled - crop;
-    const start = Math.floor(spare / 2) + (spare % 4 === 3); // halves go to even
-    const edges = [(start * side) / scaled, ((start + crop) * side) / scaled];
-    return bicubic ? edges : edges.map(Math.fround); // Python passes only bilinear a float box
+  const part = (side, kept) => {
+    const share = rule.squash ? [1, 1] : [side, Math.min(image.width, image.height)];
+    const made = rule.shorter_side ? Math.floor((share[0] * rule.shorter_side) / share[1]) : kept;
+    const goesUp = rule.crop_rounding === "even" && (made - kept) % 4 === 3;
+    return [made, Math.floor((made - kept) / 2) + goesUp, kept];
   };
-  const [columns, rows] = [span(image.width, rule.width), span(image.height, rule.height)];
-  return resize(image, rule.width, rule.height, columns, rows, bicubic);
+  const [across, down] = [part(image.width, rule.width), part(image.height, rule.height)];
+  return resizePart(image, across, down, rule.interpolation);
+}
+
+export function resizeAndPad(image, rule) {
+  const scale = Math.min(rule.width / image.width, rule.height / image.height);
+  const [width, height] = [image.width * scale, image.height * scale].map((side) =>
+    Math.max(1, Math.round(side) - (side % 2 === 0.5)), // halves go to even
+  );
+  const { pixels, channels } = resize(image, width, height, rule.interpolation);
+  const out = blank(rule.width, rule.height, channels);
+  const corner = ((rule.height - height) >> 1) * rule.width + ((rule.width - width) >> 1);
+  out.pixels.fill(rule.pad);
+  for (let y = 0; y < height; y++) {
+    const row = pixels.subarray(y * width * channels, (y + 1) * width * channels);
+    out.pixels.set(row, (corner + y * rule.width) * channels);
+  }
+  return out;
 }

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
-from ..data.folders import find_images
+from ..data.files import find_images
 from ..measure.machine import Machine
 from ..measure.target import Target
 from ..measure.timings import Timing, time_files

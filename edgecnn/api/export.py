@@ -83,7 +83,7 @@ def export(
 
     Args:
         model: A module, zoo name, checkpoint, ``file.py:factory``, ``timm:NAME``,
-            ``torchvision:NAME`` or float ``.onnx`` classifier.
+            ``torchvision:NAME``, ``hf:NAME``, Hugging Face folder or ``.onnx`` classifier.
         weights: A weights file for `model`.
         data: Images to calibrate on. Without `val` or a validation split, some are kept to check.
         val: Images to check on.
@@ -110,7 +110,8 @@ def export(
     budget, target = Budget(max_drop), Target(provider)
     source = open_source(model, weights, description)
     data = bundled_data(source.card) if data is None else data
-    precisions, notes = _precisions(asked, target, has_data=data is not None)
+    can_quantize = data is not None or source.card.precision == "int8"
+    precisions, notes = _precisions(asked, target, can_quantize)
     try:
         machine, works = target.machine(), True
     except ProviderError as error:
@@ -151,10 +152,12 @@ def export(
     return report
 
 
-def _precisions(asked: list[str], target: Target, has_data: bool) -> tuple[list[str], list[str]]:
+def _precisions(
+    asked: list[str], target: Target, can_quantize: bool
+) -> tuple[list[str], list[str]]:
     """Those to make, and notes on them."""
     wanted, notes = set(asked or target.traits.precisions), []
-    if "int8" in wanted and not has_data:
+    if "int8" in wanted and not can_quantize:
         if asked:
             raise InputError(
                 "int8 needs real images to calibrate on: pass --data. They need no labels."
@@ -189,4 +192,6 @@ def _default_name(model: PathLike | nn.Module, weights: PathLike | None) -> str:
     if isinstance(model, nn.Module):
         return type(model).__name__.lower()
     path = Path(model if weights is None else weights)
+    if path.is_dir():
+        return path.resolve().name
     return path.stem if path.is_file() else re.split("[:/]", str(model))[-1]

@@ -10,16 +10,19 @@ from typing import TYPE_CHECKING, Unpack
 import onnx_ir as ir
 
 from ..graph import profile as profiler
+from ..graph.read import read_graph
+from ..graph.shapes import fix_shapes, image_shape
 from ..graph.summary import NodeSummary, load_graph, oldest_runtime, summarize
 from ..measure.machine import Machine
 from ..measure.target import Target
-from ..networks.description import Description
+from ..networks.description import Description, sides
 from ..runtime.card import Card
-from ..runtime.errors import InputError
+from ..runtime.errors import InputError, ModelError
 from ..runtime.images import ImageLike
 from ..runtime.preprocess import preprocess
 from ..runtime.session import model_size, read_card
 from ..support.outputs import PathLike, claim, output_file, temporary_folder
+from ..support.quiet import quietly
 
 if TYPE_CHECKING:
     from torch import nn
@@ -82,14 +85,17 @@ def inspect(
             outputs = stack.enter_context(
                 claim([out], force=force, replaceable=is_our_picture, inputs=[image])
             )
+        shape: list[int] = []
         if file:
             graph, card, parameters = load_graph(file), read_card(file), None
+            if card is None:
+                graph, shape = _measured(file, graph, description)
         else:
             from ..networks.source import graph_as_defined  # only this needs PyTorch
 
             graph, card, parameters = graph_as_defined(model, weights, description)
         layers, peak = summarize(graph)
-        times = _profile(graph, file, target) if profile else {}
+        times = _profile(graph, file, target, shape[1:]) if profile else {}
         if image is not None:
             if card is None:
                 raise InputError(
@@ -111,8 +117,27 @@ def inspect(
     )
 
 
-def _profile(graph: ir.Model, file: Path | None, target: Target) -> dict[str, float]:
+def _measured(file: Path, graph: ir.Model, description: Description) -> tuple[ir.Model, list[int]]:
+    """Another tool's graph with the shapes of a real run, if it runs, and its input's shape."""
+    size, mean = description.get("size"), description.get("mean")
+    shape = image_shape(graph, sides(size) if size else (), len(mean) if mean else 3, str(file))
+    if shape is None:
+        return graph, []
+    measured = read_graph(file)
+    try:
+        with quietly():
+            fix_shapes(measured, shape)
+    except ModelError as error:
+        if size:
+            raise ModelError(f"{file}: it cannot run on an input of shape {shape}") from error
+        return graph, shape  # it has operators that ONNX Runtime lacks
+    return measured, shape
+
+
+def _profile(
+    graph: ir.Model, file: Path | None, target: Target, shape: list[int]
+) -> dict[str, float]:
     with temporary_folder() as scratch:
         if file is None:
             ir.save(graph, file := scratch / "model.onnx", external_data="weights")
-        return profiler.profile(file, graph, target)
+        return profiler.profile(file, graph, target, shape)

@@ -7,15 +7,17 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from ..data.folders import find_images
-from ..data.labels import parse_labels
+from ..data.files import find_images
+from ..data.labels import label_readings, with_fitting_labels
 from ..evaluate.predictions import Prediction, classify, classify_in_processes, processes_pay
 from ..measure.target import Target
 from ..networks.description import make_preprocessing
 from ..runtime.cores import usable_cores
 from ..runtime.errors import InputError, check_count
 from ..runtime.predictor import Predictor
-from ..runtime.session import MAX_THREADS
+from ..runtime.result import THRESHOLD, check_threshold
+from ..runtime.session import MAX_THREADS, cpu_session
+from ..runtime.signature import stated_size
 from ..support.outputs import PathLike
 
 
@@ -25,9 +27,12 @@ def predict(
     provider: str = "cpu",
     threads: int | None = None,
     top: int = 1,
+    threshold: float = THRESHOLD,
+    bit_depth: int | None = None,
     processes: int | None = 1,
     labels: str | Path | Sequence[str] | None = None,
     output: str | None = None,
+    layout: str | None = None,
     **preprocessing: Any,
 ) -> Iterator[Prediction]:
     """Classify images and folders of them, lazily and in order. A bad image stops nothing.
@@ -38,20 +43,28 @@ def predict(
         provider: ``"cpu"`` or ``"cuda"``.
         threads: CPU threads for inference.
         top: The number of classes to give for each image.
+        threshold: For a multi-label model: the probability from which a class is among `labels`.
+        bit_depth: The bits that are used in 16-bit pictures that do not say.
         processes: Worker processes, under `multiprocessing`'s usual rules. None starts one for
             each core where that pays: for many images and a model of moderate size.
         labels: For a file from another tool: its class names, or a file of them.
-        output: For such a file with one output: ``"sigmoid"`` or ``"logits"``.
-        preprocessing: For such a file: `size`, `mean`, `std`, `resize` and `interpolation`.
+        output: For such a file, where it is unclear: which output has the scores, or their kind.
+        layout: For such a file, where it is unclear: ``"nchw"`` or ``"nhwc"``.
+        preprocessing: For such a file: `size`, `mean`, `std` and the rest, as for `export`.
     """
     check_count("top", top, 10**6)
-    stated = {key: value for key, value in preprocessing.items() if value is not None}
-    options: dict[str, Any] = {
-        "preprocessing": make_preprocessing(str(file), stated) if stated else None,
-        "labels": None if labels is None else parse_labels(labels)[0],
-        "output": output,
-    }
-    predictor = Predictor(file, provider, threads, **options)
+    check_threshold(threshold)
+    options: dict[str, Any] = {"output": output, "layout": layout, "bit_depth": bit_depth}
+    if stated := {key: value for key, value in preprocessing.items() if value is not None}:
+        if "size" not in stated:
+            stated |= stated_size(cpu_session(file, 1, optimize=False), str(file))
+        options["preprocessing"] = make_preprocessing(str(file), stated)
+
+    def attempt(names: Any) -> Predictor:
+        options["labels"] = None if names is None else label_readings(names)[0][0]
+        return Predictor(file, provider, threads, **options)
+
+    predictor = with_fitting_labels(labels, attempt)
     found = [one for image in images for one in _expand(image)]
     if not found:
         raise InputError(f"found no images in {', '.join(map(str, images)) or 'the list'}")
@@ -60,9 +73,9 @@ def predict(
         processes = usable_cores() if is_free and processes_pay(file, len(found)) else 1
     check_count("processes", processes, MAX_THREADS)
     if processes == 1:
-        return classify(predictor, found, top)
+        return classify(predictor, found, top, threshold)
     opener = partial(Predictor, file, provider, threads or 1, **options)
-    return classify_in_processes(opener, predictor.max_batch, found, top, processes)
+    return classify_in_processes(opener, predictor.max_batch, found, top, threshold, processes)
 
 
 def _expand(image: PathLike | bytes) -> Iterator[str | bytes]:

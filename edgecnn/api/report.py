@@ -76,7 +76,8 @@ def report(
             dataset, notes = reporting_images(load_data(data), card, TrainingImages(), images)
             for note in notes:
                 say(note)
-            reference = Reference(AsProbabilities(first, card.labels), dataset, "probabilities")
+            source = AsProbabilities(first, card.labels)
+            reference = Reference(source, dataset, source.card.output)
         entries, machine = list(measure_entries(paths, reference, target)), target.machine()
         page = render_page(entries, card.labels, reference.pixels if reference else None, machine)
         outputs.write(out, page.encode())

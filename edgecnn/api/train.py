@@ -66,7 +66,8 @@ def train(
     """Train `model` on `data`, and save its best epoch. Options left at None are the model's own.
 
     Args:
-        model: A zoo name, checkpoint, ``file.py:factory``, ``timm:NAME`` or ``torchvision:NAME``.
+        model: A zoo name, checkpoint, ``file.py:factory``, ``timm:NAME``, ``torchvision:NAME``,
+            ``hf:NAME`` or Hugging Face folder.
         data: Labelled images. A test split is only reported on.
         out: The ``.safetensors`` checkpoint, written at the end, with a ``.png`` beside it.
         val: Images that choose the epoch. By default the validation split, or a tenth of `data`.
@@ -109,7 +110,7 @@ def train(
         splits = load_data(data)
         pool = splits.first("train")
         settings = make_hyperparameters(mode, architecture.training, given, len(pool))
-        labels = choose_labels(pool, named)
+        labels = choose_labels(pool, named, description.get("labels"))
         start = make_start(architecture, initial, bool(named), labels, settings, description)
         module, card = start.module, start.card
         inherited = initial.trained_on if initial else TrainingImages()

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -71,6 +71,7 @@ def validate(
     max_drop: float | None = None,
     min_accuracy: float | None = None,
     images: int | None = None,
+    bit_depth: int | None = None,
 ) -> Validation:
     """Check a model file: by its own probe, against its source, and against labels.
 
@@ -85,12 +86,15 @@ def validate(
             exported with.
         min_accuracy: The least top-1 accuracy on the labels of `data`, in percent.
         images: The most images to use. By default, all.
+        bit_depth: The bits that are used in 16-bit pictures that do not say.
     """
     if images is not None:
         check_count("images", images, 10**9)
     target = Target(provider)
     predictor = target.open_for_accuracy(file)
     card = predictor.card
+    if bit_depth is not None:
+        card = replace(card, preprocessing=replace(card.preprocessing, bit_depth=bit_depth))
     budget = Budget(stored_max_drop(file) if max_drop is None else max_drop, min_accuracy)
     gate, source = Gate(predictor, budget, target), _source(card, against, weights)
     if source is None and (max_drop is not None or (has_export() and min_accuracy is None)):
@@ -164,9 +168,8 @@ def _images(
         return None, []
     if "int8" in (card.precision, source.card.precision):
         raise InputError("an int8 file can only be judged on real images: pass --data")
-    return patterns(), [
-        "Compared on generated patterns. For real images and accuracy, pass --data."
-    ]
+    images = patterns(card.preprocessing)
+    return images, [f"Compared on {images.name}. For real images and accuracy, pass --data."]
 
 
 def _divergence(file: Predictor, source: Source | Predictor, dataset: Dataset) -> list[str]:

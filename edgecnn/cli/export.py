@@ -2,18 +2,20 @@
 
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
 import edgecnn
 
 from . import options as shared
+from .description import describes_model
 
 if TYPE_CHECKING:
     from ..api.export import ExportReport
 
 
+@describes_model()
 def export(
     model: shared.Model,
     weights: shared.Weights = None,
@@ -32,18 +34,13 @@ def export(
     max_drop: Annotated[float, Option(help="Top-1 accuracy that may be lost, in points.")] = 1.0,
     calibration_images: Annotated[int | None, Option(help="The most to calibrate on.")] = None,
     force: Annotated[bool, Option("--force", help="Replace files from other weights.")] = False,
-    labels: shared.Labels = None,
-    size: shared.Size = None,
-    mean: shared.Mean = None,
-    std: shared.Std = None,
-    resize: shared.Resize = None,
-    interpolation: shared.Interpolation = None,
-    options: shared.Options = None,
     as_json: shared.Json = False,
+    *,
+    description: dict[str, Any],
 ) -> None:
     """Write checked ONNX files for a model.
 
-    MODEL may also be a float .onnx classifier from another framework.
+    MODEL may also be an .onnx classifier from another framework.
     """
     from .output import present
 
@@ -61,7 +58,7 @@ def export(
         max_drop=max_drop,
         calibration_images=calibration_images,
         force=force,
-        **shared.description(labels, size, mean, std, resize, interpolation, options),
+        **description,
     )
     present(work, _show, as_json)
 

@@ -2,19 +2,21 @@
 
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
 import edgecnn
 
 from . import options as shared
+from .description import describes_model
 
 if TYPE_CHECKING:
     from ..api.inspect import Inspection
     from ..runtime.card import Card
 
 
+@describes_model()
 def inspect(
     model: Annotated[str, Argument(metavar="MODEL | FILE.onnx")],
     weights: shared.Weights = None,
@@ -23,19 +25,13 @@ def inspect(
     image: Annotated[Path | None, Option(help="Draw filters and activations for this.")] = None,
     out: Annotated[Path, Option(help="Where the drawing goes.")] = Path("activations.png"),
     force: shared.Force = False,
-    labels: shared.Labels = None,
-    size: shared.Size = None,
-    mean: shared.Mean = None,
-    std: shared.Std = None,
-    resize: shared.Resize = None,
-    interpolation: shared.Interpolation = None,
-    options: shared.Options = None,
     as_json: shared.Json = False,
+    *,
+    description: dict[str, Any],
 ) -> None:
     """Show what each layer costs."""
     from .output import present
 
-    described = shared.description(labels, size, mean, std, resize, interpolation, options)
     work = partial(
         edgecnn.inspect,
         model,
@@ -45,7 +41,7 @@ def inspect(
         image=image,
         out=out,
         force=force,
-        **described,
+        **description,
     )
     present(work, _show, as_json)
 
@@ -91,13 +87,15 @@ def _show(result: "Inspection") -> None:
 
 
 def _card_lines(card: "Card") -> list[str]:
-    from ..data.classes import some
+    from ..runtime.errors import some
 
     rule = card.preprocessing
-    crop = (
-        f"shorter side to {rule.shorter_side}, then centre crop" if rule.shorter_side else "stretch"
-    )
-    resize = "MNIST's digit normalization" if rule.digit else f"{rule.interpolation}, {crop}"
+    fit = "stretch" if rule.pad is None else f"fit and pad with {rule.pad}"
+    if rule.shorter_side:
+        scaled = "both sides" if rule.squash else "shorter side"
+        fit = f"{scaled} to {rule.shorter_side}, then centre crop"
+    resize = "MNIST's digit normalization" if rule.digit else f"{rule.interpolation}, {fit}"
+    resize += "; BGR inside the network" if rule.bgr else ""
     return [
         f"Source: {card.source.name}, weights {card.source.sha256[:12]}, {card.precision}.",
         f"Input: {card.input}, {'x'.join(map(str, rule.shape))}; {resize}; mean "

@@ -3,18 +3,20 @@
 from functools import partial
 from pathlib import Path
 from time import monotonic
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
 import edgecnn
 
 from . import options as shared
+from .description import describes_model
 
 if TYPE_CHECKING:
     from ..api.optimize import Optimization
 
 
+@describes_model()
 def optimize(
     model: shared.Model,
     data: Annotated[str, Option(help="Images to fit on. They need no labels.")],
@@ -37,14 +39,9 @@ def optimize(
     keep: Annotated[int, Option(help="Write this many of the best, to compare on the device.")] = 1,
     resume: Annotated[bool, Option("--resume", help="Go on with an unfinished search.")] = False,
     force: shared.Force = False,
-    labels: shared.Labels = None,
-    size: shared.Size = None,
-    mean: shared.Mean = None,
-    std: shared.Std = None,
-    resize: shared.Resize = None,
-    interpolation: shared.Interpolation = None,
-    options: shared.Options = None,
     as_json: shared.Json = False,
+    *,
+    description: dict[str, Any],
 ) -> None:
     """Compress a model into the fastest file within a budget."""
     from .output import present
@@ -67,7 +64,7 @@ def optimize(
         keep=keep,
         resume=resume,
         force=force,
-        **shared.description(labels, size, mean, std, resize, interpolation, options),
+        **description,
     )
     present(work, _show, as_json)
 

@@ -2,13 +2,15 @@
 
 import os
 import sys
-from typing import TYPE_CHECKING, Annotated
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Exit, Option
 
 import edgecnn
 
 from . import options as shared
+from .description import describes_model
 
 if TYPE_CHECKING:
     from ..evaluate.predictions import Prediction
@@ -16,6 +18,7 @@ if TYPE_CHECKING:
 _PATHS_TO_TRY = 20  # a list with none that exists among so many is no list of paths
 
 
+@describes_model("weights_key", "options")
 def predict(
     file: shared.File,
     images: Annotated[
@@ -27,31 +30,25 @@ def predict(
     provider: shared.Provider = "cpu",
     threads: shared.Threads = None,
     top: Annotated[int, Option(help="Classes to show for each image.")] = 1,
+    threshold: Annotated[
+        float, Option(help="For a multi-label model: show each class that is this likely.")
+    ] = 0.5,
     as_csv: Annotated[bool, Option("--csv", help="Print the result as CSV.")] = False,
-    labels: shared.Labels = None,
-    size: shared.Size = None,
-    mean: shared.Mean = None,
-    std: shared.Std = None,
-    resize: shared.Resize = None,
-    interpolation: shared.Interpolation = None,
-    output: Annotated[
-        str | None, Option(metavar="sigmoid|logits", help="What a single output is.")
-    ] = None,
     as_json: shared.Json = False,
+    *,
+    description: dict[str, Any],
 ) -> None:
     """Classify images.
 
-    The options from --labels on are for files from other tools, which have no model card.
+    But for --bit-depth, the options from --labels on are for files that have no model card.
     """
     from .output import present, print_error
 
     if as_csv and as_json:
         raise edgecnn.InputError("choose one of --csv and --json")
-    described = shared.description(labels, size, mean, std, resize, interpolation, None)
-    del described["options"]
     sources = [one for image in images for one in (_from_stdin() if image == "-" else [image])]
-    settings = {"provider": provider, "threads": threads, "top": top, "output": output}
-    answers = edgecnn.predict(file, *sources, processes=None, **settings, **described)  # type: ignore[arg-type]
+    settings = {"provider": provider, "threads": threads, "top": top, "threshold": threshold}
+    answers = edgecnn.predict(file, *sources, processes=None, **settings, **description)  # type: ignore[arg-type]
     found = present(lambda: list(answers), _show_csv if as_csv else _show, as_json)
     errors = [prediction.error for prediction in found if prediction.error]
     for error in errors:
@@ -66,9 +63,8 @@ def _show(found: list["Prediction"]) -> None:
     from ..support.progress import printable
 
     rows = [
-        (printable(one.image), printable(guess.label), f"{guess.probability:.2%}")
-        for one in found
-        for guess in one.top
+        (printable(image), printable(label or "(none)"), "" if share == "" else f"{share:.2%}")
+        for image, label, share in _rows(found)
     ]
     if rows:
         rows.insert(0, ("Image", "Label", "Probability"))
@@ -80,8 +76,16 @@ def _show(found: list["Prediction"]) -> None:
 def _show_csv(found: list["Prediction"]) -> None:
     from .output import print_csv
 
-    rows = ((one.image, x.label, round(x.probability, 6)) for one in found for x in one.top)
-    print_csv(("image", "label", "probability"), rows)
+    print_csv(("image", "label", "probability"), _rows(found))
+
+
+def _rows(found: list["Prediction"]) -> Iterator[tuple[str, str, float | str]]:
+    """An image in which a multi-label model finds no class has one row, with empty cells."""
+    for one in found:
+        if one.labels == ():
+            yield one.image, "", ""
+        for guess in one.top if one.labels is None else one.labels:
+            yield one.image, guess.label, round(guess.probability, 6)
 
 
 def _from_stdin() -> list[str] | list[bytes]:

@@ -2,18 +2,20 @@
 
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
 import edgecnn
 
 from . import options as shared
+from .description import describes_model
 
 if TYPE_CHECKING:
     from ..api.train import Training
 
 
+@describes_model("layout")
 def train(
     model: shared.Model,
     data: Annotated[str, Option(help="Labelled images, or mnist or fashion-mnist.")],
@@ -38,17 +40,12 @@ def train(
     device: Annotated[str, Option(metavar="auto|cpu|cuda|mps")] = "auto",
     resume: Annotated[bool, Option("--resume", help="Go on with an interrupted run.")] = False,
     force: shared.Force = False,
-    labels: shared.Labels = None,
-    size: shared.Size = None,
-    mean: shared.Mean = None,
-    std: shared.Std = None,
-    resize: shared.Resize = None,
-    interpolation: shared.Interpolation = None,
     digit: Annotated[
         bool | None, Option(help="Normalize polarity, size and position as MNIST does.")
     ] = None,
-    options: shared.Options = None,
     as_json: shared.Json = False,
+    *,
+    description: dict[str, Any],
 ) -> None:
     """Train a model on labelled images.
 
@@ -80,7 +77,7 @@ def train(
         resume=resume,
         force=force,
         digit=digit,
-        **shared.description(labels, size, mean, std, resize, interpolation, options),
+        **description,
     )
     present(work, _show, as_json)
 

@@ -31,6 +31,7 @@ def validate(
         float | None, Option(metavar="PERCENT", help="The least top-1 accuracy on the labels.")
     ] = None,
     images: Annotated[int | None, Option(help="The most images to use. [default: all]")] = None,
+    bit_depth: shared.BitDepth = None,
     as_json: shared.Json = False,
 ) -> None:
     """Check a model file against its source and against labels.
@@ -49,6 +50,7 @@ def validate(
         max_drop=max_drop,
         min_accuracy=min_accuracy,
         images=images,
+        bit_depth=bit_depth,
     )
     raise Exit(0 if present(work, _show, as_json).passed else 1)
 

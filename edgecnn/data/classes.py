@@ -3,83 +3,110 @@
 from __future__ import annotations
 
 import re
-from collections import defaultdict
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from ..runtime.errors import DataError
+from ..runtime.card import Card
+from ..runtime.errors import DataError, some
+from ..support.progress import say
 from .dataset import Dataset, as_index, fold, is_index
 
 
 def class_names(dataset: Dataset) -> tuple[str, ...]:
-    """The labels for a new model trained on `dataset`, in natural order."""
+    """The labels for a new model trained on `dataset`. Files and numbers come in natural order."""
     if dataset.labels is None:
         raise DataError(f"{dataset.name}: training needs labels, such as a folder for each class")
-    if not dataset.classes:
-        return tuple(map(str, range(dataset.labels.max() + 1)))
-    if dataset.on_disk:
-        spellings = {fold(name): name for name in reversed(dataset.classes)}
-        return tuple(spellings[key] for key in sorted(spellings, key=_natural))
-    return dataset.classes
+    if dataset.doubt:
+        raise DataError(dataset.doubt)
+    names = dataset.classes
+    if all(re.fullmatch("-?[0-9]+", name) for name in names):
+        return tuple(sorted(names, key=int))
+    return tuple(sorted(names, key=_natural)) if dataset.on_disk else names
 
 
-def _natural(name: str) -> list[str]:
-    return [part.zfill(20) if part.isdigit() else part for part in re.split(r"(\d+)", name)]
+def _natural(name: str) -> tuple[list[str], str]:
+    parts = re.split(r"(\d+)", fold(name))
+    return [part.zfill(20) if part.isdigit() else part for part in parts], name
 
 
-def match_classes(dataset: Dataset, labels: Sequence[str], ids: Sequence[str] = ()) -> Dataset:
-    """`dataset`, with its labels as indices into a model's `labels`."""
-    if dataset.labels is None:
+def match_classes(dataset: Dataset, card: Card, splits: Iterable[Dataset] = ()) -> Dataset:
+    """`dataset`, with its labels as indices into the card's.
+
+    A name means the same in all the data's `splits`, so they are matched together.
+    """
+    if dataset.labels is None or not dataset.classes:
         return dataset
-    if not dataset.classes:
-        if dataset.labels.max() >= len(labels):
-            raise _unknown(dataset, [str(dataset.labels.max())], labels)
-        return dataset
-    found = _candidates(dataset, labels, ids)
-    if twice := [name for name, indices in found.items() if len(indices) > 1]:
+    names = [name for split in (dataset, *splits) for name in split.classes]
+    found = candidates(list(dict.fromkeys(names)), card.labels, card.wordnet_ids)
+    if twice := [name for name in dataset.classes if len(found[name]) > 1]:
         raise DataError(
             f"{dataset.name}: the model has several classes called {some(twice)}. "
-            "Name the class by its WordNet id or its index."
+            "Name the class exactly, or by its WordNet id or its index."
         )
-    if unknown := [name for name, indices in found.items() if not indices]:
-        raise _unknown(dataset, unknown, labels)
-    table = np.array([min(found[name]) for name in dataset.classes])
-    return replace(dataset, labels=table[dataset.labels], classes=())
+    if unknown := [name for name in dataset.classes if not found[name]]:
+        alike = [name for name in found if name != unknown[0] and fold(name) == fold(unknown[0])]
+        advice = f" The data also has {some(alike)}: if that is the same class, spell it alike."
+        raise DataError(
+            f"{dataset.name}: the model has no class {some(unknown)}. Its {len(card.labels):,} "
+            f"classes are {some(card.labels)}.{advice if alike else ''}"
+        )
+    table, present = np.array([min(found[name]) for name in dataset.classes]), None
+    if dataset.present is not None and card.is_multi_label:
+        present = np.zeros((len(dataset), len(card.labels)), bool)
+        present[:, table] = dataset.present
+    elif dataset.present is not None:
+        dataset = _with_one_class_each(dataset, dataset.present.sum(1))
+    return replace(dataset, labels=table[dataset.strata], classes=(), present=present)
 
 
-def knows_classes(dataset: Dataset, labels: Sequence[str], ids: Sequence[str] = ()) -> bool:
-    """Whether `dataset` has labels, and they are the model's by more than a coincidence."""
-    if not dataset.classes:
-        return dataset.labels is not None
-    matched = [name for name, found in _candidates(dataset, labels, ids).items() if found]
+def knows_classes(dataset: Dataset, card: Card) -> bool:
+    """Whether the classes of `dataset` are the model's by more than a coincidence."""
+    found = candidates(dataset.classes, card.labels, card.wordnet_ids)
+    folded = set(map(fold, card.labels))  # a class that is spelled in two ways is the model's too
+    matched = [name for name, indices in found.items() if indices or fold(name) in folded]
     return len(matched) >= len(dataset.classes) / 2
 
 
-def _candidates(dataset: Dataset, labels: Sequence[str], ids: Sequence[str]) -> dict[str, set[int]]:
-    """The model's classes that each name could mean. A number is an index unless labels are too."""
+def candidates(
+    names: Sequence[str], labels: Sequence[str], ids: Sequence[str] = ()
+) -> dict[str, set[int]]:
+    """The model's classes that each of the data's `names` could mean."""
     exact, folded = defaultdict(set), defaultdict(set)
     for index, name in (*enumerate(labels), *enumerate(ids)):
         exact[name].add(index)
-        folded[fold(name)].add(index)
-    by_number = not any(map(is_index, labels))
-    found = {}
-    for name in dataset.classes:
-        found[name] = exact.get(name) or folded.get(fold(name)) or set()
-        if not found[name] and by_number and is_index(name) and as_index(name) < len(labels):
-            found[name] = {as_index(name)}
+        folded[_loosely(name)].add(index)
+    spellings = Counter(map(_loosely, names))
+    found = {
+        name: exact.get(name)
+        or (folded[_loosely(name)] if spellings[_loosely(name)] == 1 else set())
+        for name in names
+    }
+    numbers = {name: as_index(name) for name in names if is_index(name)}
+    if not all(found[name] for name in numbers) and _are_indices(numbers, found, len(labels)):
+        found |= {name: {number} for name, number in numbers.items() if number < len(labels)}
     return found
 
 
-def _unknown(dataset: Dataset, names: Sequence[str], labels: Sequence[str]) -> DataError:
-    return DataError(
-        f"{dataset.name}: the model has no class {some(names)}. "
-        f"Its {len(labels):,} classes are {some(labels)}."
-    )
+def _loosely(name: str) -> str:
+    return str(as_index(name)) if is_index(name) else fold(name)
 
 
-def some(names: Sequence[str], most: int = 5) -> str:
-    """The first few names, for a message."""
-    more = f" and {len(names) - most:,} more" if len(names) > most else ""
-    return ", ".join(map(repr, names[:most])) + more
+def _are_indices(numbers: dict[str, int], found: dict[str, set[int]], classes: int) -> bool:
+    """Whether numbers, not all of which name a class, count the model's classes instead."""
+    if set(numbers.values()) == set(range(classes)):
+        return True
+    return all(found[name] <= {number} for name, number in numbers.items())
+
+
+def _with_one_class_each(dataset: Dataset, counts: np.ndarray) -> Dataset:
+    if several := np.count_nonzero(counts > 1):
+        raise DataError(
+            f"{dataset.name}: {several:,} images have several labels, and the model picks one. If "
+            "it was trained with a sigmoid for each class, pass --output multi-label-logits."
+        )
+    if not counts.all():
+        say(f"Leaving out {np.count_nonzero(counts == 0):,} images of {dataset.name} with no class")
+    return dataset.subset(counts == 1)

@@ -57,7 +57,7 @@ def _fingerprints(dataset: Dataset) -> tuple[np.ndarray, np.ndarray]:
     thumbnails = np.empty((len(dataset), _GRID**2), np.float32)
 
     def read(index: int) -> None:
-        image = decode(dataset.images[index], None, _GRID).image
+        image = decode(dataset.images[index], side=_GRID, bit_depth=dataset.bit_depth).image
         hashes[index] = hash_pixels(np.asarray(image))
         # Bilinear, since a box filter gives each whole pixel to one cell, which varies with size.
         small = image.convert("F").resize((_GRID, _GRID), Image.Resampling.BILINEAR)

@@ -12,11 +12,10 @@ import numpy as np
 from ..runtime.errors import DataError
 from ..runtime.layout import channels_come_first
 
-MAX_CLASSES = 100_000
 MAX_ARRAY_BYTES = 8 << 30
 ROLES = {
     **dict.fromkeys(("train", "training"), "train"),
-    **dict.fromkeys(("val", "valid", "validation"), "val"),
+    **dict.fromkeys(("val", "valid", "validation", "dev"), "val"),
     **dict.fromkeys(("test", "testing", "t10k"), "test"),
 }
 
@@ -26,8 +25,14 @@ class Dataset:
     """Images, not yet decoded or resized, with or without labels.
 
     `images` is uint8 ``[count, height, width, channels]`` or an object array of paths. `labels`
-    index `classes`; where `classes` is empty, they index the model's own classes. `seen` is set
-    if the model at hand was trained on all of them.
+    index `classes`; once those have been matched to a model's, they index its own classes.
+
+    Attributes:
+        seen: The model at hand was trained on all of them.
+        present: Booleans as ``[count, classes]``, where the data says of each class whether an
+            image shows it. `labels` then has the first that it does.
+        doubt: Why these might not be the classes, which only a model's own labels could confirm.
+        bit_depth: The bits that are used in 16-bit files that do not say.
     """
 
     name: str
@@ -35,6 +40,9 @@ class Dataset:
     labels: np.ndarray | None = None
     classes: tuple[str, ...] = ()
     seen: bool = False
+    present: np.ndarray | None = None
+    doubt: str = ""
+    bit_depth: int | None = None
 
     def __len__(self) -> int:
         return len(self.images)
@@ -44,8 +52,8 @@ class Dataset:
         return self.images.dtype == object
 
     def subset(self, which: np.ndarray) -> Dataset:
-        labels = None if self.labels is None else self.labels[which]
-        return replace(self, images=self.images[which], labels=labels)
+        labels, present = (None if x is None else x[which] for x in (self.labels, self.present))
+        return replace(self, images=self.images[which], labels=labels, present=present)
 
     @property
     def strata(self) -> np.ndarray:
@@ -53,7 +61,7 @@ class Dataset:
         return np.zeros(len(self), int) if self.labels is None else self.labels
 
     def unlabelled(self) -> Dataset:
-        return replace(self, labels=None, classes=())
+        return replace(self, labels=None, classes=(), present=None)
 
 
 @dataclass(frozen=True)
@@ -63,6 +71,9 @@ class Splits:
     train: Dataset | None = None
     val: Dataset | None = None
     test: Dataset | None = None
+
+    def by_role(self) -> dict[str, Dataset]:
+        return {role: dataset for role, dataset in vars(self).items() if dataset}
 
     def first(self, *roles: str) -> Dataset:
         """The first of these splits that exists."""
@@ -74,8 +85,9 @@ class Splits:
 
 
 def fold(name: str) -> str:
-    """A class name without the differences that people do not mean: case, spacing, separators."""
-    return re.sub(r"[\s_/-]+", " ", unicodedata.normalize("NFKC", name).casefold()).strip() or name
+    """A name without the differences that people seldom mean: case, and what is between words."""
+    name = unicodedata.normalize("NFKC", name).casefold().strip()
+    return re.sub(r"(?<=\w)[\s/-]+(?=\w)", " ", name.replace("_", " "))
 
 
 def is_index(text: str) -> bool:
@@ -88,10 +100,22 @@ def as_index(text: str) -> int:
 
 
 def from_names(name: str, images: np.ndarray, names: Sequence[str]) -> Dataset:
-    """A data set from one class name for each image."""
-    classes = tuple(dict.fromkeys(names))
+    """A data set from one class name for each image. ``1.0`` is how a spreadsheet writes ``1``."""
+    spelled = {label: re.sub(r"^(-?[0-9]+)[.,]0+$", r"\1", label) for label in names}
+    if not all(re.fullmatch("-?[0-9]+", label) for label in spelled.values()):
+        spelled = {label: label for label in spelled}
+    classes = tuple(dict.fromkeys(spelled.values()))
+    if all(map(is_index, classes)):
+        classes = tuple(sorted(classes, key=as_index))
     index = {label: i for i, label in enumerate(classes)}
-    return Dataset(name, images, np.array([index[label] for label in names]), classes)
+    return Dataset(name, images, np.array([index[spelled[label]] for label in names]), classes)
+
+
+def from_sets(name: str, images: np.ndarray, present: np.ndarray, names: Sequence[str]) -> Dataset:
+    """A data set from booleans that say which classes each image shows."""
+    if not present.any():
+        return Dataset(name, images)
+    return Dataset(name, images, present.argmax(1), tuple(names), present=present)
 
 
 def from_arrays(name: str, images: np.ndarray, labels: np.ndarray | None) -> Dataset:
@@ -101,19 +125,17 @@ def from_arrays(name: str, images: np.ndarray, labels: np.ndarray | None) -> Dat
         return Dataset(name, images)
     if labels.ndim == 2 and labels.shape[1] == 1:
         labels = labels[:, 0]
-    elif labels.ndim == 2 and np.isin(labels, (0, 1)).all() and (labels.sum(1) == 1).all():
-        labels = labels.argmax(1)
+    if labels.ndim == 2 and len(labels) == len(images) and np.isin(labels, (0, 1)).all():
+        return from_sets(name, images, labels.astype(bool), list(map(str, range(labels.shape[1]))))
     if labels.shape != (len(images),):
         raise DataError(f"{name}: {len(images):,} images, but labels of shape {labels.shape}")
-    if labels.dtype.kind in "US":
-        return from_names(name, images, labels.astype(str).tolist())
-    return Dataset(name, images, as_indices(name, labels))
-
-
-def as_indices(name: str, labels: np.ndarray) -> np.ndarray:
-    if labels.dtype.kind not in "biuf" or not np.isin(labels, np.arange(MAX_CLASSES)).all():
-        raise DataError(f"{name}: numeric labels must be class indices below {MAX_CLASSES:,}")
-    return labels.astype(np.int64)
+    if labels.dtype.kind not in "US":
+        if labels.dtype.kind not in "biuf" or not (
+            np.isfinite(labels).all() and not (labels % 1).any()
+        ):
+            raise DataError(f"{name}: labels must be text or whole numbers")
+        labels = labels.astype(np.int64)
+    return from_names(name, images, labels.astype(str).tolist())
 
 
 def _as_images(name: str, images: np.ndarray) -> np.ndarray:

@@ -1,20 +1,17 @@
-"""Generated pictures, for checking float arithmetic when there are no real ones.
+"""Pictures for checking float arithmetic when there are no real ones.
 
-They never calibrate: ranges taken from them would be wrong for photos.
+They never calibrate: ranges taken from them would be wrong for the user's own.
 """
 
-import numpy as np
-
-from ..runtime.probe import probe_image
+from ..runtime.card import Preprocessing
+from ..runtime.probe import pattern_images
+from ..support import zoo
 from .dataset import Dataset
+from .npz import load_npz
 
 
-def patterns() -> Dataset:
-    """Ten pictures that include the extremes: black, white, hard edges and noise."""
-    probe = probe_image()
-    y, x, c = np.indices(probe.shape)
-    noise = np.random.default_rng(0).integers(0, 256, probe.shape)
-    boards = [255 * ((x // side + y // side) % 2) for side in (4, 24)]
-    flat = [0 * x, 0 * x + 255]
-    pictures = [probe, 255 - probe, probe[::-1], noise, 255 * ((x // 16 + c) % 2), x * 255 // 319]
-    return Dataset("generated patterns", np.array([*pictures, *boards, *flat], np.uint8))
+def patterns(rule: Preprocessing) -> Dataset:
+    """Ten generated ones, or ten digits for a model that would refuse those as blank."""
+    if rule.digit:
+        return Dataset("ten bundled digits", load_npz(zoo.DIGITS).first("train").images[::25])
+    return Dataset("generated patterns", pattern_images())

@@ -77,7 +77,8 @@ class Pixels:
         batch = np.empty((len(indices), *self.rule.shape), np.uint8)
 
         def decode(place: int) -> None:
-            batch[place] = preprocess(self.dataset.images[indices[place]], self.rule, "rgb")
+            image = self.dataset.images[indices[place]]
+            batch[place] = preprocess(image, self.rule, "rgb", self.dataset.bit_depth)
 
         # Small arrays spend their time in Python, where a second thread only gets in the way.
         for_each_image(decode, len(indices), threaded=self.dataset.on_disk)

@@ -8,16 +8,17 @@ was trained on does not judge it while there are others.
 from __future__ import annotations
 
 import sys
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
 from ..runtime.card import Card
-from ..runtime.errors import DataError
+from ..runtime.errors import DataError, some
 from ..runtime.session import read_card
 from ..support import zoo
-from .classes import knows_classes, match_classes, some
+from .classes import knows_classes, match_classes
 from .copies import identify
 from .dataset import Dataset, Splits
 from .hashes import TrainingImages, stored_hashes
@@ -154,7 +155,7 @@ def reporting_images(
 ) -> tuple[Dataset, list[str]]:
     """For a command that chooses nothing: the test split, or else validation, or else all."""
     notes: list[str] = []
-    dataset = match_classes(data.first("test", "val", "train"), card.labels, card.wordnet_ids)
+    dataset = _for_model(data.first("test", "val", "train"), card, data.by_role().values())
     [known] = _recognize([_draw(dataset, most, trained_on)], trained_on, notes)
     return _reporting(known, most, notes), notes
 
@@ -169,14 +170,19 @@ def _given(
         if split and split is not pool:
             given[role] = split
     if pool.labels is not None and not learns_labels:
-        if not knows_classes(pool, card.labels, card.wordnet_ids):
+        if not knows_classes(pool, card):
             notes.append(f"The classes in {pool.name} are not the model's, so labels are not used.")
             given = {role: one.unlabelled() for role, one in given.items()}
         elif val or "validation" in given:
             given["training"] = pool.unlabelled()
     if val:
         given["validation"] = val.first("val", "train", "test")
-    return {role: match_classes(one, card.labels, card.wordnet_ids) for role, one in given.items()}
+    splits = [*data.by_role().values(), *given.values()]
+    return {role: _for_model(one, card, splits) for role, one in given.items()}
+
+
+def _for_model(dataset: Dataset, card: Card, splits: Iterable[Dataset]) -> Dataset:
+    return replace(match_classes(dataset, card, splits), bit_depth=card.preprocessing.bit_depth)
 
 
 def _draw(dataset: Dataset, most: int, trained_on: TrainingImages) -> Dataset:

@@ -3,51 +3,56 @@
 from __future__ import annotations
 
 import csv
-import json
-from collections import Counter
+import re
 from collections.abc import Iterator
-from itertools import islice
+from contextlib import suppress
 from pathlib import Path
 
 from ..runtime.errors import DataError, first_line
 
 MAX_TEXT_BYTES = 1 << 30
 Row = tuple[int, list[str]]
+_SEPARATORS = "\t;|,"  # where several would do, commas are the likeliest to be part of the text
+_SAMPLE_ROWS = 20
 
 
 def read_lines(path: Path) -> list[str]:
-    """The lines of a file in UTF-8, or in UTF-16 or UTF-32 as Windows programs write them."""
+    """The lines of a file in UTF-8."""
     try:
         if path.stat().st_size > MAX_TEXT_BYTES:
             raise DataError(f"{path}: a text file may have 1 GiB at most")
-        content = path.read_bytes()
-        return content.decode(json.detect_encoding(content)).splitlines()
-    except UnicodeDecodeError as error:
-        raise DataError(f"{path}: not Unicode text; save it as UTF-8") from error
+        text = path.read_text("utf-8-sig")
+        if "\0" in text:
+            raise UnicodeError
+    except UnicodeError as error:
+        raise DataError(f"{path}: its encoding is not UTF-8; save it as UTF-8") from error
     except OSError as error:
         raise DataError(f"{path}: {first_line(error)}") from error
+    return text.split("\n")
 
 
 def read_rows(path: Path, lines: list[str]) -> Iterator[Row]:
     """Each row with its line number, trimmed, without empty rows and comments."""
+    reader = csv.reader(lines, delimiter=_separator(lines), skipinitialspace=True)
     try:
-        separator = max(",;\t|", key=lambda candidate: _fit(lines, candidate))
-        yield from _split(lines, separator)
+        for row in reader:
+            cells = list(map(str.strip, row))
+            while cells and not cells[-1]:
+                cells.pop()
+            if cells and not cells[0].startswith("# "):
+                yield reader.line_num, cells
     except csv.Error as error:
-        raise DataError(f"{path}: {first_line(error)}") from error
+        raise DataError(f"{path}, line {reader.line_num}: {first_line(error)}") from error
 
 
-def _split(lines: list[str], separator: str) -> Iterator[Row]:
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-    for row in reader:
-        cells = list(map(str.strip, row))
-        while cells and not cells[-1]:
-            cells.pop()
-        if cells and not cells[0].startswith("# "):
-            yield reader.line_num, cells
-
-
-def _fit(lines: list[str], separator: str) -> tuple[int, int]:
-    """How many of the first rows split into the same number of columns, and that number."""
-    widths = Counter(len(cells) for _, cells in islice(_split(lines, separator), 50))
-    return max(((rows, width) for width, rows in widths.items() if width > 1), default=(0, 0))
+def _separator(lines: list[str]) -> str:
+    """That of the rows in the middle, away from titles. A table of one column has none to find."""
+    rows = [line for line in lines if re.search(rf"[^\s{_SEPARATORS}] *[{_SEPARATORS}]", line)]
+    middle, sniffer = len(rows) // 2, csv.Sniffer()
+    sniffer.preferred = list(_SEPARATORS)
+    for reach in (_SAMPLE_ROWS // 2, 0):  # in a short file, only the middle row is surely no title
+        sample = "\n".join(rows[max(middle - reach, 0) : middle + reach + 1])
+        # Given quotation marks it would judge by those alone, and it takes apostrophes for them.
+        with suppress(csv.Error):
+            return sniffer.sniff(re.sub(r'"[^"]*"|["\']', "x", sample), _SEPARATORS).delimiter
+    return ","

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
+from ..runtime.card import MULTI_LABEL
 from ..runtime.errors import DataError
 from ..runtime.result import to_probabilities
 from .drop import Drop
 from .estimate import Estimate
-from .labels import accuracy, is_at_chance
+from .label_sets import LabelSets
+from .labels import ClassResult, class_results, counted_results, find_mismatch, is_at_chance
 
 _TINY = 1e-30  # keeps outputs that are all zero from dividing by it
 
@@ -38,10 +41,17 @@ class Comparison:
 class RunningComparison:
     """Takes two models' outputs by the batch, and keeps only a few numbers for each image."""
 
-    def __init__(self, kind: str, labels: np.ndarray | None, seen: bool = False) -> None:
-        """`kind` is that of both models' outputs. `labels` may go on past the images added."""
-        self._kind, self._labels, self._seen = kind, labels, seen
+    def __init__(
+        self,
+        kind: str,
+        labels: np.ndarray | None,
+        seen: bool = False,
+        present: np.ndarray | None = None,
+    ) -> None:
+        """`kind` is that of both models' outputs. The labels may go on past the images added."""
+        self._kind, self._labels, self._seen, self._present = kind, labels, seen, present
         self._estimate, self._classes = Estimate(), 0
+        self._sets = LabelSets(present) if kind in MULTI_LABEL else None
         self._largest_error = self._squared_error = self._squared_size = self._cosines = 0.0
         self._expected: list[int] = []
         self._answers: list[int] = []
@@ -72,7 +82,10 @@ class RunningComparison:
         cosines = (_row_products(reference, candidate) + _TINY) / (lengths + _TINY)
         self._cosines += float(cosines.sum())
         expected, found = (to_probabilities(x, self._kind) for x in (reference, candidate))
-        self._estimate.add(expected, found.argmax(1))
+        if self._sets:
+            self._sets.add(expected, found)
+        else:
+            self._estimate.add(expected, found.argmax(1))
         self._classes = expected.shape[1]
         self._expected += expected.argmax(1).tolist()
         self._answers += found.argmax(1).tolist()
@@ -80,23 +93,59 @@ class RunningComparison:
 
     def result(self) -> Comparison:
         """The comparison over the images so far."""
-        expected, answers = self.expected, self.answers
-        truth = None if self._labels is None else self._labels[: len(answers)]
-        drop = estimate = Drop.of(self._estimate.losses(), estimated=True)
-        if truth is not None and not is_at_chance(expected, truth, self._classes):
-            drop = Drop.of(np.subtract(expected == truth, answers == truth, dtype=float))
+        expected, answers, sets, is_right = self.expected, self.answers, self._sets, self.is_right()
+        drop = estimate = (
+            sets.estimate() if sets else Drop.of(self._estimate.losses(), estimated=True)
+        )
+        singles = self._with_one_label()
+        if is_right is not None and not (singles and is_at_chance(*singles, self._classes)):
+            if not sets:
+                drop = Drop.of(np.subtract(*is_right, dtype=float))
+            elif self._present is not None:  # a class folder does not say what else a picture shows
+                drop = sets.drop()
+        accuracies = (None, None) if is_right is None else (100 * is_right.mean(1)).tolist()
         return Comparison(
             images=len(answers),
             largest_error=self._largest_error,
             relative_error=(self._squared_error / (self._squared_size + _TINY)) ** 0.5,
             cosine=self._cosines / len(answers),
-            agreement=accuracy(answers, expected),
-            reference_accuracy=None if truth is None else accuracy(expected, truth),
-            accuracy=None if truth is None else accuracy(answers, truth),
+            agreement=100 * float(np.mean(sets.agrees if sets else answers == expected)),
+            reference_accuracy=accuracies[0],
+            accuracy=accuracies[1],
             drop=drop,
             estimate=estimate,
             seen=self._seen,
         )
+
+    def is_right(self) -> np.ndarray | None:
+        """For each image, whether the reference is right, and in a second row the candidate."""
+        if self._sets and self._present is not None:
+            return self._sets.is_right()
+        if self._labels is None:
+            return None
+        return np.array([self._expected, self._answers]) == self._labels[: len(self._answers)]
+
+    def by_class(self, names: Sequence[str]) -> tuple[ClassResult, ...]:
+        """The candidate's results, if there are labels."""
+        if self._sets and self._present is not None:
+            return counted_results(names, *self._sets.counts.tolist())
+        if self._labels is None:
+            return ()
+        return class_results(self.answers, self._labels[: len(self._answers)], names)
+
+    def mismatch(self, names: Sequence[str]) -> str | None:
+        """Why the labels cannot be the reference's, if its answers show that."""
+        singles = self._with_one_label()
+        return find_mismatch(*singles, names) if singles else None
+
+    def _with_one_label(self) -> tuple[np.ndarray, np.ndarray] | None:
+        """The reference's best class and the label, for the images that have exactly one."""
+        if self._labels is None:
+            return None
+        rows = np.arange(len(self._expected))
+        if self._present is not None:
+            rows = np.flatnonzero(self._present[rows].sum(1) == 1)
+        return (self.expected[rows], self._labels[rows]) if len(rows) else None
 
 
 def compare(

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..data.classes import some
+from ..runtime.errors import some
 from .drop import Drop
 
 _SIGNIFICANT = 3  # standard errors, so that luck explains one finding in 700
@@ -46,6 +46,11 @@ def class_results(
         np.bincount(x, minlength=len(names)).tolist()
         for x in (truth, answers, truth[answers == truth])
     )
+    return counted_results(names, *counts)
+
+
+def counted_results(names: Sequence[str], *counts: list[int]) -> tuple[ClassResult, ...]:
+    """From each class's number of images, of answers that claim it, and of right ones."""
     return tuple(
         ClassResult(name, images, _percent(right, images), _percent(right, claimed))
         for name, images, claimed, right in zip(names, *counts, strict=True)

@@ -21,35 +21,50 @@ _IMAGES_PER_TASK = 16  # enough to outweigh passing them between processes
 
 @dataclass(frozen=True)
 class Prediction:
-    """The likeliest classes for one image, or why it could not be read."""
+    """The likeliest classes for one image, or why it could not be read.
+
+    `labels` is set for a multi-label model: the classes that reach the threshold, best first.
+    """
 
     image: str
     index: int | None = None
     top: tuple[Guess, ...] = ()
     error: str | None = None
+    labels: tuple[Guess, ...] | None = None
 
 
 def processes_pay(file: PathLike, images: int) -> bool:
     return images >= _WORTH_PROCESSES and model_size(file) <= _LARGEST_COPIED_MODEL
 
 
-def classify(predictor: Predictor, images: list[str | bytes], top: int) -> Iterator[Prediction]:
+def classify(
+    predictor: Predictor, images: list[str | bytes], top: int, threshold: float
+) -> Iterator[Prediction]:
     results = predictor.predict_stream(images, yield_errors=True)
     for image, result in zip(images, results, strict=True):
         name = "-" if isinstance(image, bytes) else image
         if isinstance(result, ImageError):
             yield Prediction(name, error=str(result))
         else:
-            yield Prediction(name, result.index, tuple(result.top(top)))
+            labels = None
+            if predictor.card.is_multi_label:
+                count = len(result.labels(threshold))
+                labels = tuple(result.top(count)) if count else ()
+            yield Prediction(name, result.index, tuple(result.top(top)), labels=labels)
 
 
 def classify_in_processes(
-    opener: partial[Predictor], batch: int, images: list[str | bytes], top: int, processes: int
+    opener: partial[Predictor],
+    batch: int,
+    images: list[str | bytes],
+    top: int,
+    threshold: float,
+    processes: int,
 ) -> Iterator[Prediction]:
     """`classify`, with each process opening a predictor of its own, once."""
     size = max(_IMAGES_PER_TASK, batch // 2)
     tasks = (images[start : start + size] for start in range(0, len(images), size))
-    work = partial(_in_worker, opener.args, tuple(opener.keywords.items()), top)
+    work = partial(_in_worker, opener.args, tuple(opener.keywords.items()), top, threshold)
     return (one for part in ordered_map(work, tasks, processes, processes=True) for one in part)
 
 
@@ -59,6 +74,10 @@ def _worker_predictor(arguments: tuple[Any, ...], options: tuple[Any, ...]) -> P
 
 
 def _in_worker(
-    arguments: tuple[Any, ...], options: tuple[Any, ...], top: int, images: list[str | bytes]
+    arguments: tuple[Any, ...],
+    options: tuple[Any, ...],
+    top: int,
+    threshold: float,
+    images: list[str | bytes],
 ) -> list[Prediction]:
-    return list(classify(_worker_predictor(arguments, options), images, top))
+    return list(classify(_worker_predictor(arguments, options), images, top, threshold))

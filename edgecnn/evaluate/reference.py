@@ -15,7 +15,6 @@ from ..runtime.errors import CheckError, DataError
 from ..runtime.result import to_probabilities
 from ..support.progress import track
 from .compare import RunningComparison
-from .labels import find_mismatch
 
 # The source's outputs are kept for the next file up to this many bytes, and past it computed again.
 _MOST_KEPT = 128 << 20
@@ -38,7 +37,8 @@ class AsProbabilities:
     def __init__(self, model: Model, labels: tuple[str, ...]) -> None:
         self._model, place = model, {label: i for i, label in enumerate(model.card.labels)}
         self._order = slice(None) if labels == model.card.labels else [place[x] for x in labels]
-        self.card = replace(model.card, labels=labels, wordnet_ids=(), output="probabilities")
+        kind = "multi-label" if model.card.is_multi_label else "probabilities"
+        self.card = replace(model.card, labels=labels, wordnet_ids=(), output=kind)
 
     def run(self, pixels: np.ndarray) -> np.ndarray:
         return to_probabilities(self._model.run(pixels), self._model.card.output)[:, self._order]
@@ -60,17 +60,15 @@ class Reference:
         self._batches = in_batches(np.arange(len(dataset)), batch)
         self._kept: list[np.ndarray] = []
 
-    def check_labels(self, expected: np.ndarray) -> None:
-        """Raise `DataError` if the source's first answers show that the labels are not its own."""
-        labels, names = self.pixels.labels, self.source.card.labels
-        if labels is not None and (
-            cause := find_mismatch(expected, labels[: len(expected)], names)
-        ):
+    def check_labels(self, running: RunningComparison) -> None:
+        """Raise `DataError` if the source's answers so far show that the labels are not its own."""
+        if cause := running.mismatch(self.source.card.labels):
             raise DataError(f"{self.pixels.dataset.name}: {cause}")
 
     def compare(self, model: Model, title: str, most: int | None = None) -> RunningComparison:
         """Run `model` on the first `most` images, or on all."""
-        running = RunningComparison(self.kind, self.pixels.labels, self.pixels.dataset.seen)
+        dataset = self.pixels.dataset
+        running = RunningComparison(self.kind, dataset.labels, dataset.seen, dataset.present)
         self.extend(running, model, title, most)
         return running
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from collections import defaultdict
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -20,9 +21,11 @@ _RUNS = 15  # enough for a median that ignores the first, cold ones
 _FUSED = ("Relu", "Clip", "LeakyRelu", "HardSigmoid", "HardSwish", "Sigmoid", "Tanh", "Add")
 
 
-def profile(path: Path, model: ir.Model, target: Target) -> dict[str, float]:
+def profile(
+    path: Path, model: ir.Model, target: Target, shape: Sequence[int] = ()
+) -> dict[str, float]:
     """Median milliseconds by node name. What is fused into a node is counted with that node."""
-    feeds = generated_feeds(cpu_session(path, 1, optimize=False), path, target.batch)
+    feeds = generated_feeds(cpu_session(path, 1, optimize=False), path, target.batch, shape)
     with temporary_folder() as scratch:
         options = session_options(target.threads or usable_cores())
         options.enable_profiling, options.profile_file_prefix = True, str(scratch / "profile")

@@ -14,10 +14,11 @@ from ..runtime.errors import ModelError
 from ..support.quiet import quietly
 from .edit import insert
 from .format import IR_VERSION, OPSET, SCOPE_END
-from .rewrites import rewrite
+from .rewrites import ceil_pools, rewrite
+from .shapes import forget_shapes, measure_shapes
 
 _INPUT_SCOPE = "input" + SCOPE_END
-RESHAPES = ("Reshape", "Flatten", "Squeeze", "Unsqueeze", "Identity")
+_RESHAPES = ("Reshape", "Flatten", "Squeeze", "Unsqueeze", "Identity")
 
 
 def standardize(model: ir.Model, card: Card, *, rewritten: bool = True) -> ir.Model:
@@ -26,6 +27,7 @@ def standardize(model: ir.Model, card: Card, *, rewritten: bool = True) -> ir.Mo
         _attach_input(model.graph, card)
         _attach_output(model.graph)
         common.NameFixPass()(model)
+        _pad_ceil_pools(model)
         onnxscript.optimizer.optimize_ir(model)
         if rewritten:
             rewrite(model)
@@ -37,28 +39,28 @@ def standardize(model: ir.Model, card: Card, *, rewritten: bool = True) -> ir.Mo
     return model
 
 
-def output_kind(model: ir.Model) -> str:
-    """What the last operator that computes anything leaves in the output."""
-    node = last_step(model.graph)
-    return {"Softmax": "probabilities", "Sigmoid": "sigmoid"}.get(node.op_type, "logits")
-
-
 def last_step(graph: ir.Graph) -> ir.Node:
     node = graph.outputs[0].producer()
-    while node and node.op_type in RESHAPES and node.inputs[0]:
+    while node and node.op_type in _RESHAPES and node.inputs[0]:
         node = node.inputs[0].producer()
     if node is None:
         raise ModelError("the model computes nothing")
     return node
 
 
+def _batch(graph: ir.Graph) -> int | str:
+    shape = graph.inputs[0].shape
+    return 1 if shape and shape[0] == 1 else "batch"
+
+
 def _attach_input(graph: ir.Graph, card: Card) -> None:
     height, width, channels = card.preprocessing.shape
-    planar, first = ir.Shape(["batch", channels, height, width]), graph[0]
+    batch = _batch(graph)
+    planar, first = ir.Shape([batch, channels, height, width]), graph[0]
     if card.input == "float-nchw":
         x = image = ir.val("image", ir.DataType.FLOAT, planar)
     else:
-        image = ir.val("image", ir.DataType.UINT8, ["batch", height, width, channels])
+        image = ir.val("image", ir.DataType.UINT8, [batch, height, width, channels])
         rule = np.array([card.preprocessing.mean, card.preprocessing.std]) * 255
         mean, std = rule.astype(np.float32).reshape(2, 1, channels, 1, 1)
         # The cast comes first because the CUDA provider has no uint8 arithmetic.
@@ -67,11 +69,25 @@ def _attach_input(graph: ir.Graph, card: Card) -> None:
             x = insert(first, "Reshape", x, np.array([-1, 1, height, width]), name=_INPUT_SCOPE)
         else:
             x = insert(first, "Transpose", x, name=_INPUT_SCOPE, perm=[0, 3, 1, 2])
+        if card.preprocessing.bgr:
+            x = insert(first, "Gather", x, np.array([2, 1, 0]), name=_INPUT_SCOPE, axis=1)
         for op_type, values in (("Sub", mean), ("Mul", 1 / std)):
             x.shape, x.dtype = planar, ir.DataType.FLOAT
             x = insert(first, op_type, x, values, name=_INPUT_SCOPE)
     graph.inputs[0].replace_all_uses_with(x)
     graph.inputs[:] = [image]
+
+
+def _pad_ceil_pools(model: ir.Model) -> None:
+    """This comes before any shape is inferred, since those after such a pool may be wrong."""
+    if pooled := [n.inputs[0] for n in model.graph if ceil_pools.rounds_up(n) and n.inputs[0]]:
+        [image] = model.graph.inputs
+        computed = [value for value in pooled if value is not image]
+        if computed:
+            measure_shapes(model, computed, [1, *map(int, list(image.shape or ())[1:])])  # type: ignore[arg-type]
+        rewrite(model, ceil_pools.RULES)
+        forget_shapes(model.graph)
+        common.ShapeInferencePass(strict_mode=False)(model)
 
 
 def _attach_output(graph: ir.Graph) -> None:
@@ -109,4 +125,4 @@ def _forget_origins(model: ir.Model) -> None:
     graph.opset_imports.clear()
     graph.opset_imports[""] = OPSET
     if (shape := graph.outputs[0].shape) is not None:
-        graph.outputs[0].shape = ir.Shape(["batch", shape[1]])
+        graph.outputs[0].shape = ir.Shape([_batch(graph), shape[1]])

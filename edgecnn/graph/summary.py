@@ -3,18 +3,23 @@
 from __future__ import annotations
 
 import math
+import re
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-import onnx
 import onnx_ir as ir
 from onnx_ir.passes import common
 
-from ..runtime.errors import ModelError, first_line
-from ..runtime.session import model_contents
+from ..support.quiet import quietly
+from .read import read_graph
 
 _WINDOWED = ("Conv", "MaxPool", "AveragePool")
 _GLOBAL = ("Gemm", "GlobalAveragePool", "GlobalMaxPool", "Flatten")
+_WEIGHTED = ("Conv", "Gemm", "MatMul")
+# Where integer operators have their factors and bias, among the scales and zero points.
+_OPERANDS = {"QLinearConv": (0, 3, 8), "QLinearMatMul": (0, 3), "QGemm": (0, 3, 6)}
+_OPERANDS |= {"ConvInteger": (0, 1), "MatMulInteger": (0, 1)}
 _QUANTIZING = ("QuantizeLinear", "DequantizeLinear")
 # From ONNX Runtime's compatibility table: the first release with each opset and IR version.
 _RELEASES = [("1.10", 15, 8), ("1.11", 16, 8), ("1.12", 17, 8), ("1.14", 18, 8)]
@@ -38,16 +43,9 @@ class NodeSummary:
 
 def load_graph(path: Path) -> ir.Model:
     """Any ONNX file, with shapes wherever they can be inferred."""
-    model_contents(path)
-    try:
-        model = ir.from_proto(onnx.load(path))
+    model = read_graph(path)
+    with quietly(), suppress(ir.serde.SerdeError):  # as when it infers a map of scores
         common.ShapeInferencePass(strict_mode=False)(model)
-    except Exception as error:  # protobuf's and onnx's errors share no narrower base
-        raise ModelError(f"{path}: not an ONNX model ({first_line(error)})") from error
-    if not model.graph.inputs or not len(model.graph):
-        raise ModelError(f"{path}: the model computes nothing")
-    for node in model.graph:
-        node.name = node.name or node.outputs[0].name
     return model
 
 
@@ -85,7 +83,8 @@ def summarize(model: ir.Model) -> tuple[list[NodeSummary], int]:
         alive[output] = _bytes(output)
         peak = max(peak, sum(alive.values()))
         weights = [tensor for tensor in map(stored, node.inputs) if tensor is not None]
-        learnt = node.op_type in ("Conv", "Gemm", "MatMul")
+        if learnt := _plain(node) in _WEIGHTED:
+            weights = [tensor for tensor in map(stored, _operands(node)) if tensor is not None]
         rows.append(
             NodeSummary(
                 name=str(node.name),
@@ -102,6 +101,16 @@ def summarize(model: ir.Model) -> tuple[list[NodeSummary], int]:
             value: n for value, n in alive.items() if last_reader.get(value, len(nodes)) > index
         }
     return rows, peak
+
+
+def _plain(node: ir.Node) -> str:
+    """The operator, or the float one that it is the integer form of."""
+    return re.sub("^QLinear|^Q(?=Gemm)|Integer$", "", node.op_type)
+
+
+def _operands(node: ir.Node) -> list[ir.Value | None]:
+    places = _OPERANDS.get(node.op_type)
+    return [value for i, value in enumerate(node.inputs) if places is None or i in places]
 
 
 def _origin(value: ir.Value) -> ir.Value:
@@ -142,19 +151,19 @@ def _precision(output: ir.Value, weights: list[ir.TensorProtocol]) -> str:
 
 def _macs(node: ir.Node) -> int:
     outputs = math.prod(_shape(node.outputs[0]) or [0])
-    if node.op_type in ("Gemm", "MatMul"):
+    if _plain(node) in ("Gemm", "MatMul"):
         return outputs * (_shape(node.inputs[0]) or [0])[-1]
-    weights = stored(node.inputs[1]) if node.op_type == "Conv" else None
+    weights = stored(_operands(node)[1]) if _plain(node) == "Conv" else None
     return 0 if weights is None else outputs * math.prod(weights.shape.numpy()[1:])
 
 
 def _field(node: ir.Node, inputs: list[tuple[float, int]]) -> tuple[float, int]:
     size, stride = max(inputs, default=(1, 1))
-    if node.op_type in _GLOBAL or len(_shape(node.outputs[0]) or ()) == 1:
+    if _plain(node) in _GLOBAL or len(_shape(node.outputs[0]) or ()) == 1:
         return math.inf, stride
-    if node.op_type not in _WINDOWED:
+    if _plain(node) not in _WINDOWED:
         return size, stride
-    weights = stored(node.inputs[1]) if node.op_type == "Conv" else None
+    weights = stored(_operands(node)[1]) if _plain(node) == "Conv" else None
     kernel, step, dilation = (
         (node.attributes.get_ints(name) or [1])[0]
         for name in ("kernel_shape", "strides", "dilations")

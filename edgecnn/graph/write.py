@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 
-from ..runtime.card import KEY, Card, Probe
+from ..runtime.card import KEY, Card, Probe, lowest
 from ..runtime.cores import usable_cores
 from ..runtime.errors import ModelError
 from ..runtime.probe import probe_pixels
@@ -28,14 +28,15 @@ def write_graph(proto: onnx.ModelProto, path: Path) -> None:
     path.write_bytes(content)
 
 
-def add_card(path: Path, card: Card) -> None:
+def add_card(path: Path, card: Card, source_precision: str = "fp32") -> None:
     """Run the probe through the file, and store `card` with the result if that is finite."""
     pixels = probe_pixels(card.preprocessing)
     output = cpu_session(path, usable_cores()).run(None, feed(pixels, card))[0][0]
     if np.isfinite(output).all():
         scale = max(1.0, float(np.abs(output).max()))
         values = tuple(float(f"{value:.6g}") for value in output)
-        tolerance = float(f"{scale * _PROBE_TOLERANCES[card.precision]:.3g}")
+        share = _PROBE_TOLERANCES[lowest(card.precision, source_precision)]
+        tolerance = float(f"{scale * share:.3g}")
         card = replace(card, probe=Probe(values, tolerance))
     with path.open("ab") as file:
         file.write(metadata_entry(KEY, card.to_json()))

@@ -9,13 +9,12 @@ import numpy as np
 from ..data.dataset import Dataset
 from ..data.pixels import Pixels
 from ..evaluate.budget import NOT_FINITE, Budget, Ruling, Verdict, numerical_fault
-from ..evaluate.compare import Comparison
-from ..evaluate.labels import ClassResult, accuracy, class_results, find_mismatch
+from ..evaluate.compare import Comparison, RunningComparison
+from ..evaluate.labels import ClassResult
 from ..evaluate.reference import AsProbabilities, Model, Reference
-from ..runtime.card import PRECISIONS, Card
+from ..runtime.card import Card, lowest
 from ..runtime.errors import InputError
 from ..runtime.predictor import Predictor
-from ..runtime.result import to_probabilities
 from .target import Target
 
 # One image has its own code path, two show a frozen batch, and seven fill no vector evenly.
@@ -66,6 +65,8 @@ class Gate:
         if isinstance(source, Predictor):  # any file may stand as the one to keep up with
             if sorted(theirs.labels) != sorted(card.labels):
                 raise InputError(f"{source.name} has other labels than {self._file.name}")
+            if theirs.is_multi_label != card.is_multi_label:
+                raise InputError(f"only one of {source.name} and {self._file.name} is multi-label")
             should_match = _meaning(card) == _meaning(theirs)
         elif theirs.source.sha256 != card.source.original:
             if theirs.source.sha256 != card.source.sha256:
@@ -79,25 +80,26 @@ class Gate:
 
     def check_alone(self, dataset: Dataset) -> None:
         """Score the file on labelled images, with no source."""
-        card, answers = self._file.card, []
+        card = self._file.card
+        running = RunningComparison(card.output, dataset.labels, present=dataset.present)
         for batch in Pixels(dataset, card.preprocessing).batches("Running the file"):
             outputs = self._file.run(batch)
             if not np.isfinite(outputs).all():
                 return self._fail(NOT_FINITE)
-            answers += to_probabilities(outputs, card.output).argmax(1).tolist()
-        if cause := find_mismatch(np.array(answers), dataset.strata, card.labels):
+            running.add(outputs, outputs)
+        if cause := running.mismatch(card.labels):
             self._fail(cause)
-        self._score(np.array(answers), dataset)
+        self._score(running, dataset)
 
     def _compare(self, source: Model, dataset: Dataset, should_match: bool) -> None:
         card, kind = self._file.card, self._file.card.output
-        lower = max(card.precision, source.card.precision, key=PRECISIONS.index)
-        precision = lower if should_match else None
+        precision = lowest(card.precision, source.card.precision) if should_match else None
         must_convert = isinstance(source, Predictor) and (
             (source.card.labels, source.card.output) != (card.labels, kind)
         )
         if must_convert:
-            source, kind = AsProbabilities(source, card.labels), "probabilities"
+            source = AsProbabilities(source, card.labels)
+            kind = source.card.output
 
         def at_batch(size: int) -> Model:
             model = _InFullBatches(self._file.name, replace(self._target, batch=size))
@@ -113,19 +115,18 @@ class Gate:
         reference = Reference(source, dataset, kind, batch, is_reused=False)
         whole = reference.compare(at_batch(_LARGEST_BATCH), f"Batch size {_LARGEST_BATCH}")
         if not self.rulings:  # the wrong source would explain a score at chance
-            reference.check_labels(whole.expected)
+            reference.check_labels(whole)
         found = self.comparisons[_LARGEST_BATCH] = whole.result()
         self.rulings.append(self._budget.judge(found, precision))
         self.diverges = should_match and self.verdict == Verdict.OVER
-        self._score(whole.answers, dataset)
+        self._score(whole, dataset)
 
-    def _score(self, answers: np.ndarray, dataset: Dataset) -> None:
-        self.images, truth = len(answers), dataset.labels
-        if truth is not None:
-            self.accuracy = accuracy(answers, truth)
-            self.classes = class_results(answers, truth, self._file.card.labels)
+    def _score(self, running: RunningComparison, dataset: Dataset) -> None:
+        self.images, self.classes = len(dataset), running.by_class(self._file.card.labels)
+        if (is_right := running.is_right()) is not None:
+            self.accuracy = 100 * float(is_right[1].mean())
             if self._budget.min_accuracy is not None:
-                self.rulings.append(self._budget.judge_accuracy(answers == truth, dataset.seen))
+                self.rulings.append(self._budget.judge_accuracy(is_right[1], dataset.seen))
 
     def _fail(self, reason: str) -> None:
         self.rulings.append(Ruling(Verdict.OVER, reason))

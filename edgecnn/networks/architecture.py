@@ -23,6 +23,7 @@ class Architecture:
         defaults: The preprocessing that training starts from.
         declared: What the model's own file states for whichever weights it is given.
         training: Its preferred training options.
+        rename: The module's key for a key that its weights may have been saved under.
     """
 
     name: str
@@ -31,3 +32,4 @@ class Architecture:
     defaults: dict[str, Any] = field(default_factory=dict)
     declared: dict[str, Any] = field(default_factory=dict)
     training: dict[str, Any] = field(default_factory=dict)
+    rename: Callable[[str], str] = str

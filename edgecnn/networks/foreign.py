@@ -1,4 +1,4 @@
-"""A float classifier that another framework wrote, as a source."""
+"""A classifier that another framework wrote, as a source."""
 
 from __future__ import annotations
 
@@ -8,19 +8,24 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import onnx
 import onnx_ir as ir
-from onnx_ir.passes import common
 
 from ..data.hashes import TrainingImages
-from ..graph.edit import add_constant, constant, insert
-from ..graph.format import OPSET, SCOPE_END
+from ..evaluate.budget import TOLERANCES
+from ..evaluate.compare import relative_error
+from ..graph.adopt import adopt, fix_batch_at_one, free_batch, has_half_floats
+from ..graph.read import read_graph
+from ..graph.taps import tap_feeds
+from ..runtime.card import card_in
 from ..runtime.cores import usable_cores
 from ..runtime.errors import ModelError, first_line
-from ..runtime.layout import channels_come_first
+from ..runtime.foreign import ForeignFile
 from ..runtime.preprocess import normalize
+from ..runtime.probe import pattern_pixels
 from ..runtime.session import cpu_session, model_contents
-from .description import Description, make_card
+from ..runtime.signature import stated_size
+from ..support.quiet import quietly
+from .description import Description, card_fields, make_card
 
 
 class ForeignModel:
@@ -30,86 +35,67 @@ class ForeignModel:
 
     def __init__(self, path: Path, description: Description) -> None:
         self._path, self._session = path, cpu_session(path, usable_cores())
-        inputs = self._session.get_inputs()
-        kinds = [(spec.type, len(spec.shape)) for spec in inputs]
-        if kinds not in ([("tensor(float)", 4)], [("tensor(float)", 3)]):
-            raise ModelError(f"{path}: expected one float image input; got {kinds}")
-        self._input = inputs[0]
-        self._batch = self._input.shape[0] if isinstance(self._input.shape[0], int) else None
-        self._channels_first, sides = _layout(self._input.shape, path)
-        stated = {"size": sides} if all(isinstance(side, int) for side in sides) else {}
+        contents = model_contents(path)
+        stated: dict[str, Any] = stated_size(self._session, str(path))
+        if own := card_in(contents.metadata, str(path)):  # one of ours; a byte input is always RGB
+            stated = card_fields(own) | {"bgr": own.preprocessing.bgr and own.input == "float-nchw"}
+            stated |= {"output": own.output, "layout": None}
         card = make_card(path.name, stated, description)
+        output, layout = (card.source.choices.get(key) for key in ("output", "layout"))
+        self._file = ForeignFile(
+            path, self._session, card.preprocessing, card.labels, output, layout
+        )
         with path.open("rb") as file:
             digest = hashlib.file_digest(file, "sha256")
-        for name in sorted(model_contents(path).external_files):
+        for name in sorted(contents.external_files):
             digest.update((path.parent / name).read_bytes())
-        self.card = replace(card, source=replace(card.source, sha256=digest.hexdigest()))
+        found, origin = self._file.card, replace(card.source, sha256=digest.hexdigest())
+        is_half = found.precision == "fp32" and has_half_floats(read_graph(path))
+        precision = "fp16" if is_half else found.precision
+        self.card = replace(found, source=origin, wordnet_ids=card.wordnet_ids, precision=precision)
+        self.notes = list(self._file.notes)
+        if precision == "int8":
+            self.notes.append(
+                f"{path.name} is quantized already. An int8 file keeps that as it is, and a float "
+                "one does the same sums in floats."
+            )
 
     def run(self, pixels: np.ndarray) -> np.ndarray:
-        """The original's first output for a uint8 NHWC batch."""
-        batch = normalize(pixels, self.card.preprocessing, self._channels_first)
-        if len(self._input.shape) == 3:
-            batch = batch[:, 0]
-        size, parts = self._batch or len(batch), []
-        for start in range(0, len(batch), size):
-            part = batch.take(range(start, start + size), 0, mode="wrap")
-            try:
-                parts.append(self._session.run(None, {self._input.name: part})[0].reshape(size, -1))
-            except Exception as error:  # ONNX Runtime's exceptions share no narrower base
-                raise ModelError(
-                    f"{self._path}: it takes {self._input.shape}, and fails on {list(part.shape)}. "
-                    "Check --size, and that --mean has one value for each channel."
-                ) from error
-        self.card.check_outputs(parts[0].shape[1], str(self._path))
-        return np.concatenate(parts)[: len(pixels)]
+        """The original's scores for a uint8 NHWC batch."""
+        return self._file.run(pixels, self._call)
 
-    def graph(self) -> ir.Model:
-        """The graph at our opset, with a float NCHW input and a dynamic batch."""
+    def _call(self, feed: np.ndarray) -> list[Any]:
+        return self._session.run(None, {self._session.get_inputs()[0].name: feed})
+
+    def graph(self, keep_integers: bool = False) -> ir.Model:
+        """The graph at our opset, with a float NCHW input, and if possible a dynamic batch."""
+        file, model = self._file, read_graph(self._path)
         try:
-            model = ir.from_proto(
-                onnx.version_converter.convert_version(onnx.load(self._path), OPSET)
-            )
-        except Exception as error:  # the converter raises several types from C++
+            with quietly():
+                model = adopt(model, file.output, file.form, keep_integers)
+        except Exception as error:  # ONNX's converter raises several types from C++
+            cause = first_line(error).rpartition("failed: ")[2]
+            raise ModelError(f"{self._path}: its graph cannot be converted ({cause})") from error
+        if file.form.batch is None:
+            return model
+        if self._takes_any_batch(freed := free_batch(model, file.form.batch)):
+            return freed
+        if file.form.batch > 1:
             raise ModelError(
-                f"{self._path}: cannot be brought to opset {OPSET} ({first_line(error)})"
-            ) from error
-        common.RemoveInitializersFromInputsPass()(model)
-        graph = model.graph
-        graph.outputs[:] = graph.outputs[:1]
-        for node in graph:
-            node.name = (node.name or "") + SCOPE_END
-            for value in node.outputs:
-                value.shape = None
-            if node.op_type == "Reshape" and self._batch:
-                _free_batch(graph, node, self._batch)
-        self._take_nchw(graph)
+                f"{self._path}: a batch of {file.form.batch} is built into it. Export it again "
+                "with a batch of 1, or a dynamic one."
+            )
+        fix_batch_at_one(model)
         return model
 
-    def _take_nchw(self, graph: ir.Graph) -> None:
-        planar = ir.val("planar", ir.DataType.FLOAT)
-        if len(self._input.shape) == 3:
-            x = insert(graph[0], "Squeeze", planar, np.array([1]), name="")
-        elif not self._channels_first:
-            x = insert(graph[0], "Transpose", planar, name="", perm=[0, 2, 3, 1])
-        else:
-            x = planar
-        graph.inputs[0].replace_all_uses_with(x)
-        graph.inputs[:] = [planar]
-
-
-def _layout(shape: list[Any], path: Path) -> tuple[bool, tuple[Any, ...]]:
-    """Whether the channels come first, and the height and width."""
-    if len(shape) == 3:
-        return True, tuple(shape[1:])
-    first = channels_come_first(shape[1:])
-    if first is None:
-        raise ModelError(f"{path}: cannot tell where the channels are in an input of {shape}")
-    return first, tuple(shape[2:] if first else shape[1:3])
-
-
-def _free_batch(graph: ir.Graph, reshape: ir.Node, batch: int) -> None:
-    """A target shape that starts with the fixed batch size now copies the actual one."""
-    target, data = constant(reshape.inputs[1]), reshape.inputs[0]
-    if target is not None and len(target) and target[0] == batch and constant(data) is None:
-        reshape.replace_input_with(1, add_constant(graph, np.array([0, *target[1:]], np.int64)))
-        reshape.attributes.pop("allowzero", None)
+    def _takes_any_batch(self, model: ir.Model) -> bool:
+        rule, count = self.card.preprocessing, 3 if self._file.form.batch == 2 else 2
+        pixels = pattern_pixels(rule, count)
+        feed = {str(model.graph.inputs[0].name): normalize(pixels, rule)}
+        try:
+            with quietly():
+                [[found]] = tap_feeds(model, model.graph.outputs[:], [feed], optimize=False)
+            error = relative_error(self.run(pixels), found.reshape(count, -1))
+        except Exception:  # ONNX Runtime's exceptions share no narrower base
+            return False
+        return len(found) == count and error <= TOLERANCES[self.card.precision]

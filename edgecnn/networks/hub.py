@@ -12,37 +12,43 @@ from ..support.zoo import IMAGENET_LABELS
 from .weights import Weights, read_weights
 
 
-def hub_weights(repository: str) -> Weights:
+def download(repository: str, name: str) -> Path:
     """Download once; later calls use Hugging Face's cache."""
     from huggingface_hub import hf_hub_download
 
-    say(f"Loading {repository} from Hugging Face")
     try:
-        config, tensors = (
-            Path(hf_hub_download(repository, name)) for name in ("config.json", "model.safetensors")
-        )
+        return Path(hf_hub_download(repository, name))
     except Exception as error:  # the HTTP client's errors come through as they are
         raise ModelError(
             f"cannot download {repository} from huggingface.co ({first_line(error)}). "
-            "Check the network, or pass a file with --weights."
+            "Check its name and the network, or use a copy on disk."
         ) from error
-    return Weights(read_weights(tensors).state, _described(json.loads(config.read_bytes())))
+
+
+def hub_weights(repository: str) -> Weights:
+    say(f"Loading {repository} from Hugging Face")
+    config = json.loads(download(repository, "config.json").read_bytes())
+    state = read_weights(download(repository, "model.safetensors")).state
+    return Weights(state, published_by_timm(config))
 
 
 def timm_preprocessing(config: dict[str, Any]) -> dict[str, Any]:
     """The description in one of timm's pretrained configurations."""
     _, height, width = config["input_size"]
     mode, share = config.get("crop_mode", "center"), config["crop_pct"]
-    if mode != "center" and (mode, share) != ("squash", 1):
+    if mode not in ("center", "squash") or (mode == "squash" and share < 1 and height != width):
         return {}
+    is_cropped = mode == "center" or share < 1
     return {
         "size": (height, width),
-        "resize": int(max(height, width) / min(share, 1)) if mode == "center" else 0,
+        "resize": int(max(height, width) / min(share, 1)) if is_cropped else 0,
+        "squash": mode == "squash" and is_cropped,
         **{key: config[key] for key in ("mean", "std", "interpolation")},
     }
 
 
-def _described(config: dict[str, Any]) -> dict[str, Any]:
+def published_by_timm(config: dict[str, Any]) -> dict[str, Any]:
+    """The description in a `config.json` that timm wrote."""
     described = timm_preprocessing(config["pretrained_cfg"])
     if names := config.get("label_names"):
         described["labels"] = tuple(names)

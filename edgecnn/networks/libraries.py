@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from functools import partial
 from importlib import import_module
 from typing import Any
@@ -21,11 +22,17 @@ _UNSAFE = ("pretrained", "checkpoint", "cache_dir", "weights")
 _RENORMALIZING = ("googlenet", "inception_v3")
 
 
-def _library(name: str) -> Any:
+def library(name: str) -> Any:
     try:
         return import_module(name)
     except ImportError as error:
         raise RequirementError(f"{name} is not installed. Run: pip install {name}") from error
+
+
+def _present_key(key: str) -> str:
+    """torchvision's published DenseNets and vision transformers have layers under earlier names."""
+    key = re.sub(r"(denselayer\d+\.(?:norm|conv))\.([12]\.)", r"\1\2", key)
+    return key.replace(".mlp.linear_1.", ".mlp.0.").replace(".mlp.linear_2.", ".mlp.3.")
 
 
 def _arguments(card: Card) -> dict[str, Any]:
@@ -35,7 +42,7 @@ def _arguments(card: Card) -> dict[str, Any]:
 
 
 def from_timm(name: str) -> Architecture:
-    timm = _library("timm")
+    timm = library("timm")
     if ":" in name or not timm.is_model(name):
         raise ModelError(f"timm has no model called {name!r}")
     try:
@@ -56,7 +63,7 @@ def from_timm(name: str) -> Architecture:
 
 
 def from_torchvision(name: str) -> Architecture:
-    models = _library("torchvision.models")
+    models = library("torchvision.models")
     if name not in models.list_models(models):
         raise ModelError(f"torchvision has no classifier called {name!r}")
     published = models.get_model_weights(name).DEFAULT
@@ -85,8 +92,10 @@ def from_torchvision(name: str) -> Architecture:
                     "pass --option transform_input=true if these weights descend from "
                     "torchvision's, and --option transform_input=false if not"
                 )
-            has_side_heads = any(key.lower().startswith("aux") for key in keys)
+            has_side_heads = any(".aux" in f".{key.lower()}" for key in keys)
             arguments |= {"aux_logits": has_side_heads, "init_weights": not keys}
+        if name.startswith("vit_"):
+            arguments.setdefault("image_size", card.preprocessing.height)
         return models.get_model(name, **arguments)
 
-    return Architecture(f"torchvision:{name}", build, pretrained, defaults)
+    return Architecture(f"torchvision:{name}", build, pretrained, defaults, rename=_present_key)

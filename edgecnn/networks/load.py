@@ -17,9 +17,15 @@ from .architecture import Architecture
 from .description import Description, make_card
 from .edits import apply_edits
 from .factory import from_file, from_zoo
+from .faults import check_repeatable
+from .hugging_face import from_folder, from_hub
 from .libraries import from_timm, from_torchvision
+from .matching import find_state
 from .network import Network
-from .weights import Weights, load_state, read_weights, weights_hash
+from .outputs import kind_of_scores, with_one_output
+from .weights import State, Weights, load_state, read_weights, weights_hash
+
+_LIBRARIES = {"timm": from_timm, "torchvision": from_torchvision, "hf": from_hub}
 
 
 def by_name(name: str) -> Architecture | None:
@@ -27,9 +33,7 @@ def by_name(name: str) -> Architecture | None:
     library, _, rest = name.partition(":")
     if name.lower() in zoo.FACTORIES:
         return from_zoo(name.lower())
-    if library in ("timm", "torchvision") and rest:
-        return from_timm(rest) if library == "timm" else from_torchvision(rest)
-    return None
+    return _LIBRARIES[library](rest) if library in _LIBRARIES and rest else None
 
 
 def resolve(model: PathLike, weights: PathLike | None) -> tuple[Architecture, Weights | None]:
@@ -37,12 +41,14 @@ def resolve(model: PathLike, weights: PathLike | None) -> tuple[Architecture, We
     text = str(model)
     file, _, factory = text.rpartition(":")
     architecture = from_file(Path(file), factory) if file.endswith(".py") else by_name(text)
+    if not architecture and Path(text).is_dir():
+        architecture = from_folder(Path(text))
     if architecture:
         return architecture, None if weights is None else read_weights(Path(weights))
     if not Path(text).suffix or text.endswith(".py"):
         raise ModelError(
             f"{text}: not a model. Name one of {', '.join(zoo.FACTORIES)}, a checkpoint, "
-            "file.py:factory, timm:NAME or torchvision:NAME."
+            "file.py:factory, timm:NAME, torchvision:NAME, hf:NAME or a Hugging Face folder."
         )
     if weights is not None:
         raise InputError(f"{text} holds weights already, so --weights does not apply")
@@ -56,7 +62,7 @@ def resolve(model: PathLike, weights: PathLike | None) -> tuple[Architecture, We
 
 
 def build(architecture: Architecture, card: Card, weights: Weights | None) -> nn.Module:
-    """A module for `card`, with `weights` in it or else freshly initialized."""
+    """A module for `card`, made ready for `weights` or else freshly initialized."""
     try:
         module = architecture.build(card, list(weights.state) if weights else [])
     except EdgeCNNError:
@@ -66,9 +72,17 @@ def build(architecture: Architecture, card: Card, weights: Weights | None) -> nn
     if not isinstance(module, nn.Module):
         raise ModelError(f"{architecture.name} returned a {type(module).__name__}, not a module")
     apply_edits(module, card.source.edits)
-    if weights:
-        load_state(module, weights.state, architecture.name)
     return module
+
+
+def state_for(
+    module: nn.Module, architecture: Architecture, weights: Weights, card: Card
+) -> tuple[State, list[str]]:
+    """The part of `weights` that is meant for `module`, and notes on the choice."""
+    renamed = {architecture.rename(key): value for key, value in weights.state.items()}
+    return find_state(
+        module, replace(weights, state=renamed), card.source.choices.get("weights_key")
+    )
 
 
 def load_network(
@@ -82,6 +96,7 @@ def load_network(
 
     With `untrained`, an architecture that has no weights gets random ones, and ten classes.
     """
+    notes: list[str] = []
     if isinstance(model, nn.Module):
         if weights is not None:
             raise InputError("load the weights into the module before passing it")
@@ -93,17 +108,26 @@ def load_network(
             if untrained:
                 stated = {"labels": tuple("0123456789"), **architecture.defaults}
                 card = make_card(architecture.name, stated, description)
-                return Network(build(architecture, card, None), card, TrainingImages())
+                module, _ = with_one_output(build(architecture, card, None), card, is_ours=True)
+                return Network(module, card, TrainingImages())
             raise ModelError(
                 f"{architecture.name} has no weights. Pass --weights, or make some with "
                 "`edgecnn train`."
             )
         found = named or architecture.pretrained()  # type: ignore[misc]
         card = make_card(architecture.name, found.described or architecture.declared, description)
-        source = replace(found.origin, name=card.source.name, options=card.source.options)
-        card = replace(card, source=source)
-        module = build(architecture, card, found).float().eval()
-    return Network(module, stamped(card, module), found.trained_on)
+        given = {key: getattr(card.source, key) for key in ("name", "options", "choices")}
+        card = replace(card, source=replace(found.origin, **given))
+        module = build(architecture, card, found)
+        state, notes = state_for(module, architecture, found, card)
+        load_state(module, state, architecture.name)
+        module.float().eval()
+    module, kind = with_one_output(module, card, is_ours=not isinstance(model, nn.Module))
+    network = Network(module, stamped(card, module), found.trained_on, notes)
+    if untrained:  # only its layers are of interest
+        return network
+    check_repeatable(network)
+    return replace(network, card=replace(network.card, output=kind_of_scores(module, card, kind)))
 
 
 def stamped(card: Card, module: nn.Module) -> Card:

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
@@ -18,11 +19,12 @@ from ..runtime.preprocess import normalize
 
 @dataclass(frozen=True)
 class Network:
-    """`trained_on` is empty unless it came from a checkpoint of ours."""
+    """`trained_on` is empty unless it came from a checkpoint of ours. `notes` are for the user."""
 
     module: nn.Module
     card: Card
     trained_on: TrainingImages
+    notes: Sequence[str] = ()
 
     def run(self, pixels: np.ndarray) -> np.ndarray:
         """The outputs for a uint8 NHWC batch, as ``[batch, outputs]``."""
@@ -31,21 +33,21 @@ class Network:
             return scores(self.module, batch, self.card).numpy()
 
 
-def scores(module: nn.Module, batch: torch.Tensor, card: Card) -> torch.Tensor:
-    """Call `module`, with a `ModelError` if it is no classifier for this input and these labels."""
-    name = card.source.name
+def call(module: nn.Module, batch: torch.Tensor, card: Card) -> Any:
+    """Whatever `module` returns, or a `ModelError` if it cannot take this input."""
     try:
-        outputs = module(batch)
+        return module(batch)
     except Exception as error:  # the user's own code
         raise ModelError(
-            f"{name}: it fails on an input of shape {list(batch.shape)} ({first_line(error)}). "
-            "Check --size, and that --mean has one value for each channel."
+            f"{card.source.name}: it fails on an input of shape {list(batch.shape)} "
+            f"({first_line(error)}). Check --size, and that --mean has one value for each channel."
         ) from error
-    if not isinstance(outputs, torch.Tensor) or outputs.shape[:1] != batch.shape[:1]:
-        got = getattr(outputs, "shape", type(outputs).__name__)
-        raise ModelError(f"{name}: it must return one [batch, classes] tensor; got {got}")
-    outputs = outputs.reshape(len(batch), -1)
-    card.check_outputs(outputs.shape[1], name)
+
+
+def scores(module: nn.Module, batch: torch.Tensor, card: Card) -> torch.Tensor:
+    """``[batch, outputs]`` from a module with one output, which has to fit the card's labels."""
+    outputs = call(module, batch, card).reshape(len(batch), -1)
+    card.check_outputs(outputs.shape[1], card.source.name)
     return outputs
 
 

@@ -8,8 +8,8 @@ import onnx_ir as ir
 import torch
 
 from ..graph.format import OPSET, SCOPE_END
-from ..runtime.errors import ModelError, first_line
 from ..support.quiet import quietly
+from .faults import export_failure
 from .network import Network, evaluating
 
 
@@ -28,10 +28,7 @@ def trace(network: Network) -> ir.Model:
                 verbose=False,
             )
     except torch.onnx.OnnxExporterError as error:
-        raise ModelError(
-            f"{network.card.source.name}: PyTorch cannot export it "
-            f"({first_line(error.__cause__ or error)})"
-        ) from error
+        raise export_failure(network.card.source.name, error) from error
     assert program
     for node in program.model.graph:
         scopes = ast.literal_eval(node.metadata_props.get("pkg.torch.onnx.name_scopes", "[]"))

@@ -14,7 +14,7 @@ import onnx_ir as ir
 
 from ..data.pixels import Pixels, in_batches
 from ..evaluate.compare import relative_error
-from ..graph.taps import feed
+from ..graph.taps import feed, run_session
 from ..runtime.card import Card
 from ..runtime.cores import usable_cores
 from ..runtime.session import cpu_session
@@ -58,4 +58,4 @@ def _feeds(images: Pixels, card: Card, batches: int) -> list[dict[str, np.ndarra
 
 def _run(proto: onnx.ModelProto, feeds: list[dict[str, np.ndarray]]) -> np.ndarray:
     session = cpu_session(proto.SerializeToString(), usable_cores())
-    return np.concatenate([session.run(None, one)[0] for one in feeds])
+    return np.concatenate([run_session(session, ["logits"], one)[0] for one in feeds])

@@ -5,6 +5,7 @@ from __future__ import annotations
 import base64
 import io
 from collections.abc import Sequence
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from PIL import Image
 
+from ..data.dataset import Dataset
 from ..data.pixels import Pixels
 from ..measure.machine import Machine
 from ..support import units
@@ -44,6 +46,8 @@ def render_page(
     answers = [entry.answers for entry in entries if entry.comparison]
     disputed = np.flatnonzero(np.ptp(answers, axis=0)) if answers else np.empty(0, int)
     truth = pixels.labels if pixels else None
+    if pixels and pixels.dataset.present is not None:  # a matrix has one true class for each image
+        answers = []
     return template.render(
         entries=entries,
         machine=str(machine),
@@ -107,6 +111,12 @@ def _matrix(truth: np.ndarray, answers: np.ndarray, labels: Sequence[str]) -> st
     return _embedded(axes)
 
 
+def _truth(dataset: Dataset, index: int, labels: Sequence[str]) -> str | None:
+    if dataset.present is not None:
+        return ", ".join(compress(labels, dataset.present[index])) or "none"
+    return None if dataset.labels is None else labels[dataset.labels[index]]
+
+
 def _case(
     index: int, entries: list[Entry], labels: Sequence[str], pixels: Pixels
 ) -> dict[str, Any]:
@@ -117,6 +127,6 @@ def _case(
     return {
         "picture": _address("jpeg", buffer.getvalue()),
         "name": Path(pixels.dataset.images[index]).name if pixels.dataset.on_disk else "",
-        "truth": None if pixels.labels is None else labels[pixels.labels[index]],
+        "truth": _truth(pixels.dataset, index, labels),
         "answers": [(labels[x.answers[index]], 100 * x.confidences[index]) for x in entries],
     }

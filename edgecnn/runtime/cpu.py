@@ -36,6 +36,9 @@ class CpuEngine(Engine):
     def calls(self, feeds: Feeds) -> Calls:
         return Calls(partial(self.session.run, None, feeds))
 
+    def outputs(self, feed: np.ndarray) -> list[Any]:
+        return (self._single if len(feed) == 1 else self.session).run(None, {self._name: feed})
+
     def threads_for(self, batch: int) -> int:
         return 1 if batch == 1 and self._single is not self.session else self.threads
 

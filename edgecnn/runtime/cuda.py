@@ -127,11 +127,14 @@ class CudaEngine(Engine):
     def run(self, batch: np.ndarray) -> np.ndarray:
         if len(batch) not in (1, self.full_batch):
             return np.concatenate([self.run(image[None]) for image in batch])
-        feeds = {self.session.get_inputs()[0].name: batch}
+        return self.outputs(batch)[0]
+
+    def outputs(self, feed: np.ndarray) -> list[Any]:
+        feeds = {self.session.get_inputs()[0].name: feed}
         with self._lock:  # also keeps one graph from running while the other is being captured
-            if len(batch) not in self._graphs:
-                self._graphs[len(batch)] = CudaGraph(self._model, self.session, feeds)
-            return self._graphs[len(batch)].run(feeds)[0]
+            if len(feed) not in self._graphs:
+                self._graphs[len(feed)] = CudaGraph(self._model, self.session, feeds)
+            return self._graphs[len(feed)].run(feeds)
 
     def replay(self, batch: int) -> Callable[[], None]:
         def call() -> None:

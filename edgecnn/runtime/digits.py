@@ -7,35 +7,53 @@ import math
 import numpy as np
 from PIL import Image
 
+from .errors import ImageError
+
 _BOX, _SIDE = 20, 28
 _FAINTEST = 8  # grey levels; anything fainter is blank paper
 _GRAIN = 3  # ink stands out by this many times the paper's own median deviation
+_NOISE = 8  # and its darkest point by this many, which the grain of a small picture never does
+_SURE = 40  # grey levels that are no grain, however uneven the border is
 _STRONG = 4  # the box goes around pixels with over a quarter of the strongest ink
 _SPECK = 0.004  # the share of the ink that may lie outside the box, on each side
+# A picture's product with these is its mass, and that mass's moments about the top and the left.
+_MOMENTS = np.vstack([np.ones(_SIDE**2), *np.indices((_SIDE, _SIDE)).reshape(2, -1)]).astype("f")
 
 
 def normalize_digit(image: Image.Image) -> np.ndarray:
-    """A grey picture of one digit, in any polarity, size and position, as uint8 ``[28, 28]``."""
-    canvas = np.zeros((3 * _SIDE, 3 * _SIDE), np.uint8)
-    ink = _ink(np.asarray(image))
-    if ink is not None:
-        digit = _fit_box(ink)
-        top, left = (math.floor(1.5 * _SIDE - _centre(digit.sum(axis)) + 0.5) for axis in (1, 0))
-        canvas[top : top + digit.shape[0], left : left + digit.shape[1]] = digit
+    """A grey picture of one digit on a plain ground, as uint8 ``[28, 28]``."""
+    grey = np.frombuffer(image.tobytes(), np.uint8).reshape(image.height, image.width)
+    if _is_normalized(image, grey):
+        return grey
+    ink = ink_on_plain_paper(grey)
+    if not ink.any():
+        raise ImageError("it is blank, with no digit to read")
+    digit, canvas = _fit_box(ink), np.zeros((3 * _SIDE, 3 * _SIDE), np.uint8)
+    top, left = (math.floor(1.5 * _SIDE - _centre(digit.sum(axis)) + 0.5) for axis in (1, 0))
+    canvas[top : top + digit.shape[0], left : left + digit.shape[1]] = digit
     return canvas[_SIDE:-_SIDE, _SIDE:-_SIDE].copy()
 
 
-def _ink(grey: np.ndarray) -> np.ndarray | None:
+def _is_normalized(image: Image.Image, grey: np.ndarray) -> bool:
+    """Whether the picture is as MNIST's own are, which spares it most of its time."""
+    box = image.getbbox() if grey.shape == (_SIDE, _SIDE) else None
+    if box is None or max(box[2] - box[0], box[3] - box[1]) != _BOX:
+        return False
+    mass, down, across = _MOMENTS.dot(grey.ravel()).tolist()
+    is_centred = max(abs(down / mass - _SIDE / 2), abs(across / mass - _SIDE / 2)) <= 0.5
+    return is_centred and image.getextrema()[1] >= 254  # type: ignore[operator]
+
+
+def ink_on_plain_paper(grey: np.ndarray) -> np.ndarray:
     """How far each pixel stands out from the paper, which is what most of the border shows."""
     border = np.concatenate([grey[0], grey[-1], grey[:, 0], grey[:, -1]]).astype(np.int16)
-    paper = _median(border)
-    if int(grey.max()) - paper < paper - int(grey.min()):
-        grey, border, paper = 255 - grey, 255 - border, 255 - paper
-    peak = int(grey.max())
-    if peak - paper < _FAINTEST:
-        return None
-    # Grain and uneven light show on the border too.
-    floor = paper + min(_GRAIN * _median(abs(border - paper)), (peak - paper) // 2)
+    paper, darkest, peak = _median(border), int(grey.min()), int(grey.max())
+    grain = _median(abs(border - paper))  # uneven light shows on the border too
+    if peak - paper < paper - darkest:
+        grey, paper, peak = 255 - grey, 255 - paper, 255 - darkest
+    if peak - paper < max(_FAINTEST, min(_NOISE * grain, _SURE)):
+        return np.zeros_like(grey)
+    floor = paper + min(_GRAIN * grain, (peak - paper) // 2)
     return np.maximum(grey, floor) - np.uint8(floor)
 
 

@@ -39,6 +39,10 @@ class Engine(ABC):
         """The model's first output, in an array that no later call touches."""
 
     @abstractmethod
+    def outputs(self, feed: np.ndarray) -> list[Any]:
+        """Every output of a model that has one input, of any form."""
+
+    @abstractmethod
     def calls(self, feeds: Feeds) -> Calls:
         """Calls that run the model on these inputs, whatever its inputs and outputs are."""
 

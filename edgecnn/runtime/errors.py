@@ -1,5 +1,7 @@
 """The exceptions that edgecnn raises on purpose. Each message names the cause."""
 
+from collections.abc import Sequence
+
 
 class EdgeCNNError(Exception):
     """Base of every error that a user can act on."""
@@ -48,6 +50,12 @@ def first_line(error: BaseException) -> str:
     """A library's error, cut to what fits in a one-line message."""
     text = getattr(error, "strerror", None) or str(error).strip() or type(error).__name__
     return text.splitlines()[0][:400]
+
+
+def some(names: Sequence[str], most: int = 5) -> str:
+    """The first few names, for a message."""
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(map(repr, names[:most])) + more
 
 
 def check_choice(name: str, value: object, choices: tuple[object, ...]) -> None:

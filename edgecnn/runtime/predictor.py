@@ -6,14 +6,14 @@ import ctypes
 import os
 import threading
 import weakref
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
+from itertools import repeat
 from typing import Any, Literal, overload
 
 import numpy as np
 
-from .card import Card, Preprocessing, card_in
+from .card import Card, Preprocessing, card_in, check_bit_depth
 from .cores import usable_cores
 from .engine import Engine
 from .errors import (
@@ -26,13 +26,14 @@ from .errors import (
     check_count,
     first_line,
 )
+from .foreign import ForeignFile
 from .images import ImageLike
 from .preprocess import preprocess
 from .probe import SelfCheck, check_probe, probe_pixels
 from .providers import CPU, Provider, find_provider
 from .result import Result, to_probabilities
 from .session import MAX_BATCH, MAX_THREADS, ModelLike, model_name
-from .signature import fixed_batch, input_adapter, output_kind
+from .signature import input_form
 
 _UINT8 = np.dtype(np.uint8)
 _MOST_DECODERS = 8  # more threads would only queue for the interpreter
@@ -47,10 +48,12 @@ class Predictor:
         threads: CPU threads for inference. By default, the cores that the process may use, or
             one for single images on a very small model.
         color: The channel order of colour arrays, ``"rgb"`` or ``"bgr"``.
+        bit_depth: The bits that are used in 16-bit pictures that do not say, such as 12.
         max_batch: The most images that go to ONNX Runtime at once. Larger batches are split.
         preprocessing: For a file from another tool: how its images are prepared.
-        labels: For such a file: its class names. By default, their indices.
-        output: For such a file with one output: ``"sigmoid"`` or ``"logits"``.
+        labels: For such a file: its class names. By default its own, or else their indices.
+        output: For such a file, where it is unclear: which output has the scores, or their kind.
+        layout: For such a file, where it is unclear: ``"nchw"`` or ``"nhwc"``.
     """
 
     engine: Engine
@@ -63,13 +66,16 @@ class Predictor:
         threads: int | None = None,
         *,
         color: str | None = None,
+        bit_depth: int | None = None,
         max_batch: int | None = None,
         preprocessing: Preprocessing | None = None,
         labels: Sequence[str] | None = None,
         output: str | None = None,
+        layout: str | None = None,
     ) -> None:
         runs_on = find_provider(provider)
         check_choice("color", color, (None, "rgb", "bgr"))
+        check_bit_depth(bit_depth)
         if threads is not None:
             check_count("threads", threads, MAX_THREADS)
         if max_batch is not None:
@@ -77,43 +83,37 @@ class Predictor:
         model = bytes(model) if isinstance(model, bytearray | memoryview) else model
         self.name, self.provider, self._color = model_name(model), provider, color
         self.engine = runs_on.engine(model, threads)
-        told: dict[str, Any] = {"preprocessing": preprocessing, "labels": labels, "output": output}
-        self.card = self._read_card(**told)
-        session, rule = self.engine.session, self.card.preprocessing
-        self._shape, self._adapt = rule.shape, input_adapter(session, self.card, self.name)
-        self._one = 1, *rule.shape
-        # ONNX Runtime keeps the memory of the largest batch it has seen.
-        self.max_batch = fixed_batch(session, self.name) or max_batch or rule.batch
-        self._start(runs_on)
-        if preprocessing:
-            self._learn_outputs(labels, output)
-        # Another process may have another working folder.
-        kept = model if isinstance(model, bytes) else os.path.abspath(model)  # noqa: PTH100
-        self._again = partial(
-            Predictor, kept, provider, threads, color=color, max_batch=max_batch, **told
-        )
-        _ALIVE.add(self)
-
-    def _read_card(
-        self, preprocessing: Preprocessing | None, labels: Sequence[str] | None, output: str | None
-    ) -> Card:
-        card = card_in(self.engine.session.get_modelmeta().custom_metadata_map, self.name)
-        if card and (preprocessing or labels or output):
+        self._bit_depth, session = bit_depth, self.engine.session
+        self._adapted: Callable[[Engine, np.ndarray], np.ndarray] | None = None
+        card = card_in(session.get_modelmeta().custom_metadata_map, self.name)
+        if card and (preprocessing or labels or output or layout):
             raise InputError(f"{self.name} has a model card, which already says all that")
         if card:
-            return card
-        if preprocessing is None:
+            self.card, rule = card, card.preprocessing
+            form = input_form(session, rule, self.name, card.input.split("-")[1])
+            if form.dtype != _UINT8:
+                self._adapted = lambda engine, pixels: engine.run(form.feed(pixels, rule))
+        elif preprocessing:
+            foreign = ForeignFile(model, session, preprocessing, labels, output, layout)
+            self.card, rule, form = foreign.card, foreign.card.preprocessing, foreign.form
+            self._adapted = partial(_run_foreign, foreign, runs_on.is_gpu)
+        else:
             raise ModelError(
                 f"{self.name}: it has no model card. Pass its preprocessing (--size, --mean and "
                 "--std), or give it a card with `edgecnn export`."
             )
-        return Card(("0", "1"), preprocessing)  # until the model has been run
-
-    def _learn_outputs(self, labels: Sequence[str] | None, output: str | None) -> None:
-        found = self._probe_output()
-        names: Any = labels or [str(index) for index in range(max(len(found), 2))]
-        self.card = replace(self.card, labels=names, output=output or output_kind(found, self.name))
-        self.card.check_outputs(len(found), self.name)
+        self._shape, self._one = rule.shape, (1, *rule.shape)
+        # ONNX Runtime keeps the memory of the largest batch it has seen.
+        self.max_batch = form.batch or max_batch or rule.batch
+        self._start(runs_on)
+        # Another process may have another working folder.
+        kept = model if isinstance(model, bytes) else os.path.abspath(model)  # noqa: PTH100
+        options: dict[str, Any] = {"color": color, "bit_depth": bit_depth, "max_batch": max_batch}
+        options |= {"preprocessing": preprocessing, "labels": labels}
+        self._again = partial(
+            Predictor, kept, provider, threads, output=output, layout=layout, **options
+        )
+        _ALIVE.add(self)
 
     def _start(self, provider: Provider) -> None:
         if self.card.precision in provider.refuses:
@@ -164,7 +164,7 @@ class Predictor:
         )
         for chunk in prepared_chunks(images, prepare, self.max_batch, workers):
             good = [item for item in chunk if isinstance(item, np.ndarray)]
-            results = iter(self._results(np.stack(good)) if good else ())
+            results = iter(self._results(np.array(good)) if good else ())
             for item in chunk:
                 if isinstance(item, ImageError) and not yield_errors:
                     raise item
@@ -172,7 +172,7 @@ class Predictor:
 
     def preprocess(self, image: ImageLike, *, color: str | None = None) -> np.ndarray:
         """The uint8 ``[height, width, channels]`` pixels that the model sees for `image`."""
-        return preprocess(image, self.card.preprocessing, color or self._color)
+        return preprocess(image, self.card.preprocessing, color or self._color, self._bit_depth)
 
     def run(self, pixels: np.ndarray) -> np.ndarray:
         """The bare model: a uint8 ``[batch, height, width, channels]`` array to float32 outputs."""
@@ -189,7 +189,7 @@ class Predictor:
                 starts = range(0, len(pixels), self.max_batch)
                 return np.concatenate([self.run(pixels[i : i + self.max_batch]) for i in starts])
         try:
-            return self.engine.run(self._adapt(pixels) if self._adapt else pixels)
+            return self._adapted(self.engine, pixels) if self._adapted else self.engine.run(pixels)
         except EdgeCNNError:
             raise
         except Exception as error:  # ONNX Runtime's exceptions share no narrower base
@@ -207,8 +207,8 @@ class Predictor:
         self.card.check_outputs(outputs.shape[1], self.name)
         if not np.isfinite(outputs).all():
             raise ModelError(f"{self.name}: the model's output holds NaN or infinity")
-        rows = to_probabilities(outputs, self.card.output)
-        return [Result(row, self.card.labels) for row in rows]
+        rows, labels = to_probabilities(outputs, self.card.output), self.card.labels
+        return list(map(Result, rows, repeat(labels), rows.argmax(1).tolist()))
 
     def _wrong_pixels(self, pixels: object) -> ImageError:
         got = type(pixels).__name__
@@ -221,6 +221,11 @@ class Predictor:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return self._again, ()
+
+
+def _run_foreign(file: ForeignFile, is_gpu: bool, engine: Engine, pixels: np.ndarray) -> np.ndarray:
+    batch = engine.full_batch if is_gpu and len(pixels) > 1 else None  # a GPU keeps a graph a size
+    return file.run(pixels, engine.outputs, batch)
 
 
 class _Forked:

@@ -7,53 +7,77 @@ from PIL import Image
 
 from .card import Preprocessing
 from .digits import normalize_digit
-from .images import Decoded, ImageLike, decode
+from .errors import ImageError
+from .images import Decoded, ImageLike, decode, image_name
+from .paper import lift_ink
+from .profiles import to_srgb
+from .resample import SMOOTH, resample
 
-_FEWEST_DECODED = 320  # a digit may fill only a small part of its photo
-_SPARE_PIXELS = 1.4  # with fewer, a reduced decode would do the smoothing that the resize should
-_MOST_RESIZED = 16_000_000  # pixels; a thin strip would grow far past this before its crop
-_FILTERS = {"bilinear": Image.Resampling.BILINEAR, "bicubic": Image.Resampling.BICUBIC}
-
-
-def preprocess(source: ImageLike, rule: Preprocessing, color: str | None = None) -> np.ndarray:
-    """Decode, resize and crop one picture to uint8 ``[height, width, channels]``."""
-    return resize(decode_for(source, rule, color), rule)
+_DIGIT_SIDE = 256  # a digit may fill only a small part of its photo
 
 
-def decode_for(source: ImageLike, rule: Preprocessing, color: str | None = None) -> Decoded:
-    """Decode with enough pixels to spare for the resize to smooth as it would at full size."""
-    side = max(_FEWEST_DECODED, _SPARE_PIXELS * (rule.shorter_side or max(rule.height, rule.width)))
-    return decode(source, color, int(side), ink=rule.digit)
+def preprocess(
+    source: ImageLike, rule: Preprocessing, color: str | None = None, bit_depth: int | None = None
+) -> np.ndarray:
+    """Decode, resize and crop one picture to uint8 ``[height, width, channels]``, RGB or grey."""
+    decoded = decode_for(source, rule, color, bit_depth)
+    try:
+        return resize(decoded, rule)
+    except ImageError as error:
+        raise ImageError(f"{image_name(source)}: {error}") from error
+
+
+def decode_for(
+    source: ImageLike, rule: Preprocessing, color: str | None = None, bit_depth: int | None = None
+) -> Decoded:
+    """Decode no more pixels than the resize needs. Without antialiasing, it needs them all."""
+    side = _DIGIT_SIDE if rule.digit else rule.shorter_side or max(rule.height, rule.width)
+    is_smooth = rule.interpolation in SMOOTH
+    return decode(
+        source, color, side if is_smooth else None, rule.digit, bit_depth or rule.bit_depth
+    )
 
 
 def resize(decoded: Decoded, rule: Preprocessing) -> np.ndarray:
-    image, (width, height) = decoded
-    if rule.channels == 1 and image.mode != "L":
-        image = image.convert("L")
+    image, profile = decoded.image, decoded.profile
+    if image.mode != "L" and rule.channels == 1 and (rule.digit or not profile):
+        decoded = decoded._replace(image=(image := image.convert("L")))
     if rule.digit:
-        return normalize_digit(image)[..., None]
+        return normalize_digit(lift_ink(image))[..., None]
+    image = _cropped(decoded, rule) if rule.pad is None else _fitted(decoded, rule)
+    image, mode = to_srgb(image, profile), "L" if rule.channels == 1 else "RGB"
+    if image.mode != mode:
+        image = image.convert(mode)
+    if rule.pad is not None:
+        canvas = Image.new(mode, (rule.width, rule.height), (rule.pad,) * rule.channels)
+        canvas.paste(image, ((rule.width - image.width) // 2, (rule.height - image.height) // 2))
+        image = canvas
+    return np.frombuffer(image.tobytes(), np.uint8).reshape(rule.shape)
+
+
+def _cropped(decoded: Decoded, rule: Preprocessing) -> Image.Image:
     wide, high = rule.width, rule.height
     if rule.shorter_side:  # rounded as torchvision rounds
-        wide, high = (side * rule.shorter_side // min(width, height) for side in (width, height))
-    left, top = round((wide - rule.width) / 2), round((high - rule.height) / 2)
-    box, method = (left, top, left + rule.width, top + rule.height), _FILTERS[rule.interpolation]
-    if image.size == (wide, high):
-        image = image if image.size == (rule.width, rule.height) else image.crop(box)
-    elif rule.interpolation == "bicubic" and wide * high <= _MOST_RESIZED:
-        # Bicubic overshoot is clipped between Pillow's two passes, whose order follows the sizes.
-        image = image.resize((wide, high), method).crop(box)
-    else:  # the same pixels, without making those that the crop would drop
-        x, y = (image.width, wide), (image.height, high)
-        edges = (edge * had / made for edge, (had, made) in zip(box, (x, y, x, y), strict=True))
-        image = image.resize((rule.width, rule.height), method, tuple(edges))  # type: ignore[arg-type]
-    if rule.channels == 3 and image.mode == "L":
-        image = image.convert("RGB")
-    return np.asarray(image).reshape(rule.shape)
+        sides = (1, 1) if rule.squash else decoded.size
+        wide, high = (side * rule.shorter_side // min(sides) for side in sides)
+    rounded = int if rule.crop_rounding == "down" else round
+    left, top = rounded((wide - rule.width) / 2), rounded((high - rule.height) / 2)
+    window = left, top, left + rule.width, top + rule.height
+    return resample(decoded, (wide, high), window, rule.interpolation)
+
+
+def _fitted(decoded: Decoded, rule: Preprocessing) -> Image.Image:
+    """The whole picture, as large as fits into the input."""
+    scale = min(rule.width / decoded.size[0], rule.height / decoded.size[1])
+    wide, high = (max(1, round(side * scale)) for side in decoded.size)
+    return resample(decoded, (wide, high), (0, 0, wide, high), rule.interpolation)
 
 
 def normalize(pixels: np.ndarray, rule: Preprocessing, channels_first: bool = True) -> np.ndarray:
     """A uint8 NHWC batch as the float32 batch that a network takes: NCHW, or else NHWC."""
     mean, std = np.array([rule.mean, rule.std], np.float32)
+    if rule.bgr:
+        pixels = pixels[..., ::-1]
     if channels_first:
         pixels, mean, std = pixels.transpose(0, 3, 1, 2), mean[:, None, None], std[:, None, None]
     return (pixels.astype(np.float32, order="C") / 255 - mean) / std

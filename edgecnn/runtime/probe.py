@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
+from PIL import Image
 
 from .card import Preprocessing, Probe
+from .digits import normalize_digit
 from .errors import ModelError
 from .preprocess import preprocess
 
@@ -29,8 +31,27 @@ def probe_image() -> np.ndarray:
     return (shade + np.where(ring | stem, 159 - 40 * c, 0)).astype(np.uint8)
 
 
+def pattern_images() -> np.ndarray:
+    """Ten RGB pictures that include the extremes: black, white, hard edges and noise."""
+    probe = probe_image()
+    y, x, c = np.indices(probe.shape)
+    noise = np.random.default_rng(0).integers(0, 256, probe.shape)
+    boards = [255 * ((x // side + y // side) % 2) for side in (4, 24)]
+    flat = [0 * x, 0 * x + 255]
+    pictures = [probe, 255 - probe, probe[::-1], noise, 255 * ((x // 16 + c) % 2), x * 255 // 319]
+    return np.array([*pictures, *boards, *flat], np.uint8)
+
+
+def pattern_pixels(rule: Preprocessing, count: int | None = None) -> np.ndarray:
+    """The first patterns, or all, as a batch. They are only resized, since they show no digit."""
+    plain = replace(rule, digit=False)
+    return np.stack([preprocess(image, plain, "rgb") for image in pattern_images()[:count]])
+
+
 def probe_pixels(rule: Preprocessing) -> np.ndarray:
-    """The probe image after the whole preprocessing, as a batch of one."""
+    """The probe image after preprocessing, as a batch of one. It is on no paper to lift it off."""
+    if rule.digit:
+        return normalize_digit(Image.fromarray(probe_image()).convert("L"))[None, ..., None]
     return preprocess(probe_image(), rule, "rgb")[None]
 
 

@@ -1,55 +1,90 @@
-"""How a session takes its images, checked against the card."""
+"""How a session takes its images: the type, the shape and the order of the axes."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from functools import partial
+import math
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from .card import Card
-from .errors import ModelError
+from .card import Preprocessing
+from .errors import ModelError, check_choice
 from .layout import channels_come_first
 from .preprocess import normalize
+from .session import numpy_type
 
-_SUM_TOLERANCE = 1e-3  # probabilities computed in fp16 add up to 1 within this
+LAYOUTS = ("nchw", "nhwc")
+_TYPES = ("tensor(float)", "tensor(float16)", "tensor(double)", "tensor(uint8)")
 
 
-def input_adapter(session: Any, card: Card, name: str) -> Callable[[np.ndarray], np.ndarray] | None:
-    """What turns a uint8 NHWC batch into the session's input, or None if it takes that as it is."""
-    rule, inputs = card.preprocessing, session.get_inputs()
-    if len(inputs) == 1 and len(inputs[0].shape) == 4:
-        element, sizes = inputs[0].type, inputs[0].shape[1:]
-        if element == "tensor(uint8)" and _fit(sizes, rule.shape):
-            return None
-        first = True if card.input == "float-nchw" else channels_come_first(sizes, [rule.channels])
-        wanted = (rule.channels, rule.height, rule.width) if first else rule.shape
-        if element == "tensor(float)" and first is not None and _fit(sizes, wanted):
-            return partial(normalize, rule=rule, channels_first=first)
-    found = ", ".join(f"{spec.type} {spec.shape}" for spec in inputs)
-    raise ModelError(
-        f"{name}: its input ({found}) does not fit images of {rule.height} x {rule.width} with "
-        f"{rule.channels} channels"
+@dataclass(frozen=True)
+class InputForm:
+    """`shape` has -1 for the batch, if it has one. `batch` is None if any number of images fit."""
+
+    dtype: np.dtype
+    channels_first: bool
+    shape: tuple[int, ...]
+    batch: int | None
+
+    def feed(self, pixels: np.ndarray, rule: Preprocessing) -> np.ndarray:
+        """A uint8 NHWC batch in this form. An input of bytes gets the pixels as they are."""
+        if self.dtype == np.uint8:
+            pixels = pixels[..., ::-1] if rule.bgr else pixels
+            batch = pixels.transpose(0, 3, 1, 2) if self.channels_first else pixels
+        else:
+            batch = normalize(pixels, rule, self.channels_first)
+        return np.ascontiguousarray(batch, self.dtype).reshape(self.shape)
+
+
+def input_form(session: Any, rule: Preprocessing, name: str, layout: str | None) -> InputForm:
+    """The one way in which pictures prepared by `rule` fit the session, or a `ModelError`."""
+    check_choice("layout", layout, (None, *LAYOUTS))
+    spec, sizes = _image_input(session, name)
+    height, width, channels = rule.shape
+    forms = []
+    for order, axes in (("nchw", (channels, height, width)), ("nhwc", rule.shape)):
+        shapes = [(-1, *axes), (-1, math.prod(axes)), axes]
+        if channels == 1:
+            shapes = [(-1, height, width), *shapes, (height, width)]
+        fitting = [shape for shape in shapes if _fit(sizes, shape)]
+        if fitting and layout in (None, order):
+            batch = sizes[0] if fitting[0][0] == -1 else 1
+            forms.append(InputForm(numpy_type(spec), order == "nchw", fitting[0], batch))
+    if not forms:
+        raise ModelError(
+            f"{name}: its input of shape {spec.shape} does not fit images of {height} x {width} "
+            f"with {channels} channels. Check --size, and that --mean has one value a channel."
+        )
+    if len(forms) > 1 and (channels > 1 or forms[0].shape != forms[1].shape):
+        raise ModelError(
+            f"{name}: an input of shape {spec.shape} does not show whether the channels come first "
+            "or last. Pass --layout nchw or --layout nhwc."
+        )
+    return forms[0]
+
+
+def stated_size(session: Any, name: str) -> dict[str, tuple[int, ...]]:
+    """The `size` of the pictures as a description, or nothing if the input does not show it."""
+    sizes = _image_input(session, name)[1]
+    first = channels_come_first(sizes[-3:]) if len(sizes) > 2 else None
+    if len(sizes) == 3 and first is None:  # a batch of grey pictures
+        first = True
+    sides = tuple(sizes[-2:] if first else sizes[-3:-1])
+    return {"size": sides} if first is not None and None not in sides else {}
+
+
+def _image_input(session: Any, name: str) -> tuple[Any, list[Any]]:
+    """The input, and its sizes with None for the open ones."""
+    inputs = session.get_inputs()
+    if len(inputs) != 1 or inputs[0].type not in _TYPES:
+        found = ", ".join(f"{spec.name}: {spec.type}" for spec in inputs)
+        raise ModelError(f"{name}: expected one input of floats or uint8 pixels; got {found}")
+    shape = inputs[0].shape or [None] * 4  # a file need not state one
+    return inputs[0], [size if isinstance(size, int) and size > 0 else None for size in shape]
+
+
+def _fit(sizes: list[Any], shape: tuple[int, ...]) -> bool:
+    return len(sizes) == len(shape) and all(
+        wanted == -1 or size in (None, wanted) for size, wanted in zip(sizes, shape, strict=True)
     )
-
-
-def _fit(sizes: list[object], wanted: tuple[int, ...]) -> bool:
-    pairs = zip(sizes, wanted, strict=True)
-    return all(size == other for size, other in pairs if isinstance(size, int))
-
-
-def fixed_batch(session: Any, name: str) -> int | None:
-    """1 if the model takes one image at a time, None if it takes any number."""
-    batch = session.get_inputs()[0].shape[0]
-    if isinstance(batch, int) and batch != 1:
-        raise ModelError(f"{name}: its batch is fixed at {batch}; `edgecnn export` can free it")
-    return 1 if batch == 1 else None
-
-
-def output_kind(output: np.ndarray, name: str) -> str:
-    """Logits or probabilities, from one image's output. Logits do not add up to 1 by chance."""
-    if len(output) == 1:
-        raise ModelError(f"{name}: say what its one output is, with output='sigmoid' or 'logits'")
-    adds_up = abs(output.sum() - 1) < _SUM_TOLERANCE
-    return "probabilities" if output.min() >= 0 and adds_up else "logits"

@@ -5,10 +5,10 @@ from __future__ import annotations
 import mmap
 import os
 from collections.abc import Iterator
-from contextlib import ExitStack
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 # For each message of onnx.proto that can hold a tensor: field number -> the message in that field.
 _CHILDREN: dict[str, dict[int, str]] = {
@@ -34,11 +34,7 @@ class Contents:
 def read_contents(model: str | os.PathLike[str] | bytes) -> Contents:
     """Skips over the weights. Raises `ValueError` if `model` is not a whole protobuf message."""
     contents = Contents()
-    with ExitStack() as stack:
-        data: Any = model
-        if not isinstance(model, bytes):
-            file = stack.enter_context(Path(model).open("rb"))
-            data = stack.enter_context(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
+    with _mapped(model) as data:
         pending = [("model", 0, len(data))]
         while pending:
             kind, start, end = pending.pop()
@@ -53,6 +49,44 @@ def read_contents(model: str | os.PathLike[str] | bytes) -> Contents:
             elif pair.get(1) == "location":
                 contents.external_files.add(pair.get(2, ""))
     return contents
+
+
+class Node(NamedTuple):
+    """An operator, its first input, and the lists of text among its attributes, end to end."""
+
+    operator: str
+    source: str
+    texts: list[str]
+
+
+def read_producers(model: str | os.PathLike[str] | bytes) -> dict[str, Node]:
+    """The node behind each value of the main graph. `read_contents` must have passed the model."""
+    with _mapped(model) as data:
+
+        def parts(spans: list[tuple[int, int]], number: int) -> list[tuple[int, int]]:
+            return [(a, b) for span in spans for n, a, b in _fields(data, *span) if n == number]
+
+        def texts(spans: list[tuple[int, int]], number: int) -> list[str]:
+            return [data[a:b].decode(errors="replace") for a, b in parts(spans, number)]
+
+        producers: dict[str, Node] = {}
+        for span in parts(parts([(0, len(data))], 7), 1):
+            inputs, outputs, operator = (texts([span], number) for number in (1, 2, 4))
+            node = Node("".join(operator), "".join(inputs[:1]), texts(parts([span], 5), 9))
+            producers |= dict.fromkeys(outputs, node)
+        return producers
+
+
+@contextmanager
+def _mapped(model: str | os.PathLike[str] | bytes) -> Iterator[Any]:
+    if isinstance(model, bytes):
+        yield model
+        return
+    with (
+        Path(model).open("rb") as file,
+        mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data,
+    ):
+        yield data
 
 
 def _fields(data: Any, position: int, end: int) -> Iterator[tuple[int, int, int]]:

@@ -10,22 +10,23 @@ from typing import TYPE_CHECKING
 import onnx
 import onnx_ir as ir
 
-from ..data.classes import some
 from ..data.pixels import Pixels
 from ..data.roles import Roles
 from ..data.split import sample
 from ..evaluate.budget import MAX_DROP_KEY, NOT_FINITE, Budget, Verdict, numerical_fault
 from ..evaluate.compare import Comparison, RunningComparison
-from ..evaluate.labels import find_mismatch
 from ..evaluate.reference import Reference
+from ..graph.standardize import standardize
 from ..graph.write import add_card, metadata_entry, write_graph
 from ..measure.target import Target
+from ..networks.foreign import ForeignModel
 from ..networks.network import Network
 from ..networks.source import Source, fp32_graph
 from ..networks.weights import checkpoint_bytes
 from ..quantize import fp16, int8
 from ..quantize.calibrate import Observed, choose_ranges, observe
 from ..runtime.card import Card
+from ..runtime.errors import some
 from .candidate import Candidate, Recipe
 from .policy import Policy
 
@@ -77,10 +78,9 @@ class Builder:
         self._student: Student | None = None
         self._steps = 0
         self._running: dict[str, RunningComparison] = {}
-        self.output_kind = self.trace(Recipe("fp32")).card.output
-        self._validation = Reference(source, roles.validation, self.output_kind)
+        self._validation = Reference(source, roles.validation, source.card.output)
         self.tries = 0
-        self.notes: list[str] = []
+        self.notes = list(source.notes)
 
     @property
     def policy(self) -> Policy:
@@ -91,7 +91,7 @@ class Builder:
         path = self.write(recipe, name)
         predictor, first_look = target.open_for_accuracy(path), self._first_look(recipe)
         running = self._validation.compare(predictor, f"Checking {name}", first_look)
-        self._validation.check_labels(running.expected)
+        self._validation.check_labels(running)
         self._running[name], found = running, running.result()
         if recipe.needs_statistics:
             self.tries += 1 if first_look is None else 2  # a second look is a second chance
@@ -136,8 +136,7 @@ class Builder:
         running = self._test.compare(
             target.open_for_accuracy(candidate.file(self.folder)), "Testing"
         )
-        labels, names = self._test.pixels.labels, self.source.card.labels
-        if labels is not None and (cause := find_mismatch(running.expected, labels, names)):
+        if cause := running.mismatch(self.source.card.labels):
             self._note(f"On the test split, {cause}")
         return running.result()
 
@@ -145,7 +144,7 @@ class Builder:
         """The file alone, unchecked."""
         path, traced = self.folder / f"{name}.onnx", self.trace(recipe)
         write_graph(self._convert(traced, recipe), path)
-        add_card(path, replace(traced.card, precision=recipe.precision))
+        add_card(path, replace(traced.card, precision=recipe.precision), recipe.source_precision)
         return path
 
     def delivered_size(self, path: Path) -> int:
@@ -171,6 +170,9 @@ class Builder:
         return self._traced
 
     def _convert(self, traced: Traced, recipe: Recipe) -> onnx.ModelProto:
+        if recipe.precision == recipe.source_precision == "int8":
+            assert isinstance(self.source, ForeignModel)
+            return ir.to_proto(standardize(self.source.graph(keep_integers=True), traced.card))
         if recipe.precision == "int8":
             ranges = choose_ranges(traced.observed, recipe.calibration)
             return int8.quantize(traced.model, ranges, recipe.float_layers)
@@ -196,9 +198,8 @@ class Builder:
 
     @cached_property
     def _test(self) -> Reference | None:
-        return (
-            Reference(self.source, self.roles.test, self.output_kind) if self.roles.test else None
-        )
+        test = self.roles.test
+        return Reference(self.source, test, self.source.card.output) if test else None
 
     def _note(self, note: str) -> None:
         if note not in self.notes:

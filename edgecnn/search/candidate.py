@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Literal
 from ..evaluate.budget import FLOATS, Verdict
 from ..evaluate.compare import Comparison
 from ..evaluate.drop import Drop
+from ..runtime.card import lowest
 
 if TYPE_CHECKING:
     from ..compress.plan import Plan
@@ -27,6 +28,7 @@ class Recipe:
         float_layers: For int8, the layers that stay in fp32.
         plan: The cuts and the input's scale, if there are any.
         distill_seconds: How long the cut network learns from the source, in all.
+        source_precision: The source's own, to which no file can be truer.
     """
 
     precision: str
@@ -34,6 +36,7 @@ class Recipe:
     float_layers: tuple[str, ...] = ()
     plan: Plan | None = None
     distill_seconds: float = 0.0
+    source_precision: str = "fp32"
 
     @property
     def kind(self) -> Kind:
@@ -47,7 +50,7 @@ class Recipe:
     @property
     def exact_precision(self) -> str | None:
         """The precision to which the file should give the source's outputs, if it should at all."""
-        return None if self.plan else self.precision
+        return None if self.plan else lowest(self.precision, self.source_precision)
 
     @property
     def needs_statistics(self) -> bool:

@@ -52,13 +52,15 @@ def search_cuts(
     source = builder.source
     if not isinstance(source, Network):
         return ["An ONNX source has no PyTorch layers to compress."]
+    if source.card.is_multi_label:
+        return ["Cuts keep a model's one best class, so a multi-label model gets none."]
     if deadline - monotonic() < STUDYING * seconds + 2 * overhead:
         return ["There was no time to try more than plain export; raise --time."]
     with join_processes("auto") as processes:
         torch.manual_seed(0)
         images = Pixels(builder.roles.training, source.card.preprocessing)
         images.preload()  # or the first tries would spend their few seconds on that
-        builder.compressor = Compressor(source, builder.output_kind, images, processes.device)
+        builder.compressor = Compressor(source, source.card.output, images, processes.device)
         if not builder.compressor.layers:
             return ["The model has no layers of a kind that can be cut."]
         as_it_runs = replace(target, threads=standings.race.baseline.threads)

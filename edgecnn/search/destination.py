@@ -173,4 +173,5 @@ def _meaning(card: Card | None) -> object:
         card.labels,
         card.preprocessing,
         card.input,
+        card.output,
     )

@@ -41,7 +41,7 @@ def export_roles(
         images, notes = (
             reporting_images(load_data(val), card, source.trained_on, most)
             if val
-            else (patterns(), [])
+            else (patterns(card.preprocessing), [])
         )
         story = f"Checked on {images.name}."
         return Roles(images, images, None, np.empty(0, np.uint64), (story, *notes))

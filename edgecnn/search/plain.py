@@ -7,12 +7,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 from time import monotonic
 
-from ..data.classes import some
 from ..evaluate.budget import Verdict
 from ..measure.latency import measure_latency
 from ..measure.target import Target
 from ..measure.workload import load_workload
 from ..quantize.sensitivity import best_method, most_sensitive_first
+from ..runtime.errors import some
 from ..support.progress import say
 from .build import Builder
 from .candidate import Candidate, Recipe
@@ -25,9 +25,10 @@ def build_plain(
 ) -> Candidate:
     """The best file of this precision, which may still be over the budget."""
     say(f"Writing and checking {precision}")
-    if precision == "int8":
+    recipe = Recipe(precision, source_precision=builder.source.card.precision)
+    if precision == "int8" and recipe.source_precision != "int8":
         return _Int8Search(builder, target, deadline).run()
-    return builder.build(Recipe(precision), target, f"plain.{precision}")
+    return builder.build(recipe, target, f"plain.{precision}")
 
 
 def with_latencies(

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from ..evaluate.budget import Budget, Ruling, Verdict
+from ..evaluate.budget import TOLERANCES, Budget, Ruling, Verdict
 from ..evaluate.compare import Comparison
 from .candidate import Candidate
 
@@ -28,6 +28,9 @@ class Policy:
         if candidate.fault:
             return Ruling(Verdict.OVER, candidate.fault)
         precision = candidate.recipe.exact_precision
+        is_exact = candidate.comparison.relative_error <= TOLERANCES["fp32"]
+        if candidate.recipe.source_precision == "int8" and is_exact:
+            precision = "fp32"  # it gives the quantized source's outputs, so it needs no statistics
         ruling = self.budget.judge(candidate.comparison, precision, self.tries)
         if test is None or ruling.verdict == Verdict.OVER:
             return ruling

@@ -33,7 +33,9 @@ def image_batches(
     """Normalized NCHW batches, stored channels last, which CPU convolutions run fastest."""
     mean, std = 255 * torch.tensor([pixels.rule.mean, pixels.rule.std], device=device)
     for batch in pixels.prefetch(batches):
-        yield torch.from_numpy(batch).to(device).float().sub_(mean).div_(std).permute(0, 3, 1, 2)
+        images = torch.from_numpy(batch).to(device)
+        images = images.flip(3) if pixels.rule.bgr else images
+        yield images.float().sub_(mean).div_(std).permute(0, 3, 1, 2)
 
 
 def from_pixels(pixels: Pixels, device: torch.device) -> Examples:

@@ -8,9 +8,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..data.classes import class_names
-from ..data.dataset import Dataset, Splits, fold
+from ..data.classes import candidates, class_names
+from ..data.dataset import Dataset, Splits
 from ..data.hashes import TrainingImages
+from ..data.labels import LabelsLike, label_readings
 from ..data.pixels import Pixels
 from ..data.roles import Quota, Roles, assign_roles
 from ..networks.weights import Weights
@@ -30,11 +31,15 @@ from .transfer import fit_head
 _QUOTA = Quota(validation_share=0.1, most_validation=3000, learns_labels=True)
 
 
-def choose_labels(pool: Dataset, named: Weights | None) -> tuple[str, ...]:
-    """The data's classes; in a checkpoint's own order if they are the same ones."""
+def choose_labels(pool: Dataset, named: Weights | None, given: LabelsLike | None) -> LabelsLike:
+    """Those `given`, or else the data's classes: in a checkpoint's order if they are its own."""
+    if given and pool.labels is not None:
+        readings = [names for names, _ in label_readings(given)]
+        is_whole = len(readings) > 1 and len(readings[-1]) == len(pool.classes)
+        return readings[-1] if is_whole else given  # what looks like a header is a class
     labels, earlier = class_names(pool), named.described.get("labels", ()) if named else ()
-    by_index = not pool.classes and len(earlier) == len(labels)
-    return earlier if by_index or set(map(fold, earlier)) == set(map(fold, labels)) else labels
+    meanings = sorted(map(sorted, candidates(labels, earlier).values()))
+    return earlier if meanings == [[index] for index in range(len(earlier))] else labels
 
 
 def training_roles(

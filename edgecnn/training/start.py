@@ -8,10 +8,12 @@ from typing import Any
 import torch
 from torch import nn
 
+from ..data.labels import LabelsLike
 from ..networks.architecture import Architecture
 from ..networks.description import Description, make_card
-from ..networks.load import build
+from ..networks.load import build, state_for
 from ..networks.network import evaluating, scores
+from ..networks.outputs import with_one_output
 from ..networks.weights import Weights
 from ..runtime.card import Card
 from ..runtime.errors import InputError, ModelError, check_choice, first_line
@@ -55,7 +57,7 @@ def make_start(
     architecture: Architecture,
     weights: Weights | None,
     named: bool,
-    labels: tuple[str, ...],
+    labels: LabelsLike,
     settings: Hyperparameters,
     description: Description,
 ) -> Start:
@@ -70,13 +72,19 @@ def make_start(
         options["drop_rate" if architecture.name.startswith("timm:") else "dropout"] = (
             settings.dropout
         )
-    stated: Description = {**description, "labels": description.get("labels") or labels}
+    stated: Description = {**description, "labels": labels}
     card = make_card(architecture.name, {**published, "options": options}, stated)
     torch.manual_seed(settings.seed)
     module = build(architecture, card, None)
     keeps_head = bool(weights) and published.get("labels") == card.labels
     if weights:
-        load_body(module, weights.state, with_head=keeps_head)
+        state, notes = state_for(module, architecture, weights, card)
+        load_body(module, state, with_head=keeps_head)
+        for note in notes:
+            say(note)
+    module, kind = with_one_output(module, card, is_ours=True)
+    if kind not in (None, "logits"):
+        raise ModelError(f"training needs a model that picks one class from logits; got {kind}")
     return Start(module, card, keeps_head)
 
 

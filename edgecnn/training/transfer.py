@@ -9,9 +9,8 @@ import numpy as np
 import torch
 from torch import nn
 
-from ..data.classes import some
 from ..networks.weights import State
-from ..runtime.errors import ModelError
+from ..runtime.errors import ModelError, some
 from .examples import Examples, infer
 from .hyperparameters import Hyperparameters
 from .processes import Processes
@@ -37,7 +36,8 @@ def load_body(module: nn.Module, state: State, *, with_head: bool) -> None:
     wanted = [key for key in own if not key.startswith(head) and "num_batches" not in key]
     if lacking := [k for k in wanted if k not in state or state[k].shape != own[k].shape]:
         raise ModelError(f"the weights lack these keys, or have other shapes: {some(lacking)}")
-    module.load_state_dict({key: state[key] for key in wanted}, strict=False)
+    own.update({key: state[key] for key in wanted})
+    module.load_state_dict(own)
 
 
 class _Body(nn.Module):

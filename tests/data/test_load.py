@@ -1,11 +1,7 @@
-import contextlib
-import csv
 import functools
 import gzip
 import hashlib
 import http.server
-import io
-import shutil
 import struct
 import threading
 
@@ -18,25 +14,14 @@ from hypothesis.extra import numpy as arrays
 from edgecnn import DataError, Preprocessing
 from edgecnn.data import named, pixels
 from edgecnn.data.idx import read_idx
-from edgecnn.data.labels import parse_labels
 from edgecnn.data.load import load_data
+from tests.data.sample import IMAGES, LABELS, assert_sample
 from tests.helpers import idx_bytes
-
-IMAGES = np.random.default_rng(0).integers(0, 256, (6, 8, 8), np.uint8)
-LABELS = np.array([2, 0, 1, 1, 0, 2], np.uint8)
 
 
 @pytest.fixture(scope="module")
 def scratch(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("scratch")
-    for name in ("a b.png", "é,c.JPG"):
-        (folder / name).touch()
-    return folder
-
-
-def assert_sample(dataset):
-    np.testing.assert_array_equal(dataset.images[..., 0], IMAGES)
-    np.testing.assert_array_equal(dataset.labels, LABELS)
+    return tmp_path_factory.mktemp("scratch")
 
 
 def write_idx(folder, pack=bytes, suffix=""):
@@ -78,113 +63,6 @@ def test_an_idx_header_that_promises_too_much(scratch, count):
         read_idx(scratch / "idx")
 
 
-def test_folders_pass_over_stray_files(colours, tmp_path):
-    for split in ("Train", "valid"):
-        shutil.copytree(colours, tmp_path / split)
-    for stray in (
-        ".DS_Store",
-        "red/._x.jpg",
-        "red/Thumbs.db",
-        ".ipynb_checkpoints/x.png",
-        "__MACOSX/x.png",
-    ):
-        (tmp_path / "Train" / stray).parent.mkdir(exist_ok=True)
-        (tmp_path / "Train" / stray).touch()
-    splits = load_data(tmp_path)
-    assert (len(splits.train), len(splits.val), splits.test) == (60, 60, None)
-    assert splits.train.classes == ("blue", "green", "red")
-    assert load_data(colours / "red").train.labels is None
-
-
-SAVED = st.fixed_dictionaries(
-    {
-        "separator": st.sampled_from(",;\t|"),
-        "end": st.sampled_from(["\n", "\r\n", "\r"]),
-        "encoding": st.sampled_from(["utf-8", "utf-8-sig", "utf-16"]),
-        "case": st.sampled_from([str.lower, str.upper, str.title]),
-        "quoting": st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),
-        **{name: st.booleans() for name in ("title", "gaps", "header")},
-    }
-)
-
-
-def save(path, names, rows, separator, end, encoding, case, quoting, title, gaps, header):
-    text = io.StringIO()
-    rows = [["My data"], []] * title + [list(map(case, names))] * header + rows
-    writer = csv.writer(text, delimiter=separator, lineterminator=end, quoting=quoting)
-    for row in rows:
-        writer.writerows([row] + [[""] * len(names)] * gaps)
-    path.write_bytes(text.getvalue().encode(encoding))
-    return path
-
-
-@given(SAVED)
-def test_path_tables_however_saved(scratch, saved):
-    rows = [["a b.png", "big cat"], ["é,c.JPG", "dog; small"]]
-    found = load_data(save(scratch / "t.csv", ["path", "label"], rows, **saved)).train
-    assert found.images.tolist() == [str(scratch / name) for name, _ in rows]
-    assert [found.classes[i] for i in found.labels] == ["big cat", "dog; small"]
-
-
-@given(SAVED)
-def test_pixel_tables_however_saved(scratch, saved):
-    rows = np.column_stack([LABELS, IMAGES.reshape(6, -1)]).tolist()
-    names = ["label", *(f"pixel{i}" for i in range(64))]
-    assert_sample(load_data(save(scratch / "t.csv", names, rows, **saved)).train)
-
-
-@given(SAVED)
-def test_label_files_however_saved(scratch, saved):
-    path = save(scratch / "l.csv", ["index", "name"], [[1, "dog, small"], [0, "Cat"]], **saved)
-    assert parse_labels(path) == (("Cat", "dog, small"), ())
-
-
-@given(st.binary(max_size=60) | st.text('a.png,;"\n\t 01', max_size=60).map(str.encode))
-def test_any_bytes_give_data_or_a_data_error(scratch, content):
-    (scratch / "t.csv").write_bytes(content)
-    with pytest.raises(DataError):  # it names no file that exists
-        load_data(scratch / "t.csv")
-    with contextlib.suppress(DataError):
-        assert all(isinstance(name, str) for name in parse_labels(scratch / "t.csv")[0])
-
-
-@pytest.mark.parametrize(
-    ("name", "text", "ids"),
-    [
-        ("l.txt", "Label\ncat, wild\n\ndog\n", ()),
-        ("l.txt", "n02123045 cat, wild\nn02084071 dog\n", ("n02123045", "n02084071")),
-        ("l.json", '{"1": "dog", "0": "cat, wild"}', ()),
-        ("l.json", '{"dog": 1, "cat, wild": 0}', ()),
-    ],
-)
-def test_other_label_files(tmp_path, name, text, ids):
-    (tmp_path / name).write_text(text)
-    assert parse_labels(tmp_path / name) == (("cat, wild", "dog"), ids)
-
-
-@pytest.mark.parametrize(
-    ("text", "cause"),
-    [
-        ("file,a,b\na b.png,x,y", "which of 3 columns"),
-        ("file,label\na b.png,x\nnone.png,y", "line 3: there is no file"),
-        ("file,label\na b.png,x\na b.png,", "line 3: the label is missing"),
-        (",".join(["1"] * 65) + "\n" + ",".join(["300"] * 65), "line 2: '300'"),
-    ],
-)
-def test_table_errors(scratch, text, cause):
-    (scratch / "t.csv").write_text(text)
-    with pytest.raises(DataError, match=cause):
-        load_data(scratch / "t.csv")
-
-
-def test_a_label_table_with_more_columns(tmp_path):
-    (tmp_path / "labels.csv").write_text("Name;Remarks;ID\ndog;;1\ncat;checked;0\n")
-    assert parse_labels(tmp_path / "labels.csv")[0] == ("cat", "dog")
-    (tmp_path / "labels.csv").write_text("0,cat,checked\n1,dog,checked\n")
-    with pytest.raises(DataError, match="line 1"):
-        parse_labels(tmp_path / "labels.csv")
-
-
 def test_npz(tmp_path):
     path = tmp_path / "d.npz"
     np.savez(
@@ -200,6 +78,11 @@ def test_npz(tmp_path):
         np.savez(path, x=images)
         with pytest.raises(DataError, match=cause):
             load_data(path)
+
+
+def test_numbers_in_an_archive_are_names(tmp_path):
+    np.savez(tmp_path / "d.npz", x=IMAGES, y=LABELS.astype(int) + 2020)
+    assert load_data(tmp_path / "d.npz").train.classes == ("2020", "2021", "2022")
 
 
 def test_named_sets_download_once_and_are_checked(tmp_path, monkeypatch):

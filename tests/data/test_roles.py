@@ -7,8 +7,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from edgecnn import DataError, Preprocessing
-from edgecnn.data.classes import class_names, match_classes
-from edgecnn.data.dataset import Dataset, Splits, from_names
+from edgecnn.data.dataset import Dataset, Splits
 from edgecnn.data.hashes import TrainingImages, stored_hashes
 from edgecnn.data.load import load_data
 from edgecnn.data.roles import Quota, assign_roles, reporting_images
@@ -17,36 +16,6 @@ from edgecnn.runtime.card import Card
 
 CARD = Card(("red", "green", "blue"), Preprocessing(8, 8, (0,), (1,)))
 NONE, EXPORT, TRAIN = TrainingImages(), Quota(0.5, 100, 100), Quota(0.1, 100, learns_labels=True)
-
-
-def named(*names):
-    return from_names("set", np.array(names, object), names)
-
-
-def test_classes_match_by_name_id_or_index():
-    labels, ids = ["zebra", "Big cat", "ant"], ["n3", "n2", "n1"]
-    assert match_classes(named("ant", "big_CAT", "n3", "1"), labels, ids).labels.tolist() == [
-        2,
-        1,
-        0,
-        1,
-    ]
-    assert match_classes(named("7", "3"), ["3", "7"]).labels.tolist() == [1, 0]
-    assert class_names(named("c10", "C2", "c2")) == ("C2", "c10")
-
-
-@pytest.mark.parametrize(
-    ("dataset", "labels", "cause"),
-    [
-        (named("ant", "yak"), ["ant", "bee"], "no class 'yak'"),
-        (named("0"), ["1", "2"], "no class '0'"),
-        (named("crane"), ["crane", "crane"], "several classes"),
-        (Dataset("set", np.zeros(1), np.array([2])), ["ant", "bee"], "no class '2'"),
-    ],
-)
-def test_unknown_classes_are_named(dataset, labels, cause):
-    with pytest.raises(DataError, match=cause):
-        match_classes(dataset, labels)
 
 
 def numbered(numbers, labels=None):

@@ -48,3 +48,22 @@ def test_turned_photos_and_bad_files(classify, tmp_path):
     assert pdist(expected, "chebyshev").min() > 0.02  # so no turn can pass for another
     np.testing.assert_allclose(found, expected, atol=0.005)
     assert "error" in run(classify, paths[0], paths[0], code=2)
+
+
+def test_every_card_and_kind_of_picture(classify, variety, paper):
+    for model, paths, expected in (*variety.cases, paper):
+        run(classify, model, "--self-test")
+        code = 2 if any(x is None for x in expected) else 0
+        lines = {
+            line["image"]: line for line in json_lines(run(classify, model, *paths, code=code))
+        }
+        for path, right in zip(paths, expected, strict=True):
+            line = lines[str(path)]
+            assert ("error" in line) == (right is None), (model, path)
+            if right is not None:
+                assert line["index"] == right.argmax()
+                assert line["top"][0]["probability"] == pytest.approx(right.max(), abs=5e-3)
+                assert len(line.get("labels", [])) == (model.stem == "pictures") * sum(right >= 0.5)
+    assert "error" not in run(classify, variety.told, variety.cases[-1][1][4])
+    for model in variety.unknown:
+        assert "this program" in run(classify, model, paper[1][0], code=2)

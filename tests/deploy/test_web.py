@@ -1,11 +1,12 @@
 import contextlib
+import shutil
 import threading
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import numpy as np
 import pytest
-from playwright.sync_api import expect
+from playwright.sync_api import Error, expect
 
 import edgecnn
 from tests.helpers import AWKWARD_LABELS, photo
@@ -17,6 +18,15 @@ CLASSIFY = """async () => {
   const found = [];
   for (const file of document.getElementById("many").files)
     found.push((await classifier.predict(file))[0].index);
+  return found;
+}"""
+PROBABILITIES = """async (model) => {
+  const classifier = await (await import("./classifier.js")).loadClassifier(model);
+  if (!(await classifier.selfTest())) throw new Error("It fails its self-test.");
+  const inOrder = (guesses) => guesses.sort((a, b) => a.index - b.index).map((x) => x.probability);
+  const found = [];
+  for (const file of document.getElementById("many").files)
+    found.push(await classifier.predict(file, Infinity).then(inOrder, (error) => error.message));
   return found;
 }"""
 
@@ -76,3 +86,19 @@ def test_photos_the_camera_and_labels_as_text(page, colour_model, tmp_path):
         expect(page.locator("#status")).to_contain_text("cannot be read")
         page.click("#camera")
         expect(page.locator("#guesses li")).to_have_count(3)
+
+
+def test_every_card_and_kind_of_picture(page, variety, paper, tmp_path):
+    with opened(page, paper[0], tmp_path):
+        page.evaluate("document.body.innerHTML = '<input id=many type=file multiple>'")
+        for model, paths, expected in (*variety.cases, paper):
+            page.set_input_files("#many", paths)
+            found = page.evaluate(PROBABILITIES, shutil.copy(model, tmp_path).rpartition("/")[2])
+            for path, own, right in zip(paths, found, expected, strict=True):
+                if right is None or path.name == "declared":  # a browser has only 8 of its 16 bits
+                    assert isinstance(own, str), (model, path)
+                else:
+                    np.testing.assert_allclose(own, right, atol=5e-3, err_msg=f"{model} {path}")
+        for model in variety.unknown:
+            with pytest.raises(Error, match="up to version 2"):
+                page.evaluate(PROBABILITIES, shutil.copy(model, tmp_path).rpartition("/")[2])

@@ -2,7 +2,7 @@ import pytest
 from PIL import Image
 
 import edgecnn
-from tests.helpers import cli, photo, refused
+from tests.helpers import cli, refused, seven
 
 
 def test_lenet5_by_hand():
@@ -19,7 +19,7 @@ def test_lenet5_by_hand():
 
 @pytest.mark.parametrize("precision", ["fp32", "fp16", "int8"])
 def test_a_file_with_its_profile_and_maps(exported, tmp_path, precision):
-    photo().save(tmp_path / "in.png")
+    seven().save(tmp_path / "in.png")
     drawing = "--image", tmp_path / "in.png", "--out", tmp_path / "maps.png"
     found = cli("inspect", exported[precision], "--profile", "--json", *drawing).json()
     weighted = [layer for layer in found["layers"] if layer["macs"]]

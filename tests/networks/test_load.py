@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 
 import numpy as np
@@ -11,6 +12,7 @@ import edgecnn
 from edgecnn import ModelError
 from edgecnn.networks.factory import from_zoo
 from edgecnn.networks.load import load_network
+from edgecnn.networks.source import open_source
 from edgecnn.runtime.card import Card
 from edgecnn.support import zoo
 from tests.helpers import RGB, small_cnn
@@ -102,6 +104,37 @@ def test_a_zoo_file_is_a_template(tmp_path):
     shutil.copy(zoo.FOLDER / "lenet5.py", tmp_path / "mine.py")
     network = load_network(f"{tmp_path}/mine.py:lenet5", zoo.LENET5_WEIGHTS, {})
     assert network.card.source.name == "mine.py:lenet5"
+
+
+@pytest.mark.parametrize("name", ["mnasnet0_5", "densenet121", "vit_b_32"])
+def test_torchvision_state_dicts_as_saved_and_as_published(name, tmp_path):
+    module = torchvision.models.get_model(
+        name, num_classes=3, **({"image_size": 32} if "vit" in name else {})
+    )
+    expected = load_network(module, None, DESCRIBED).card.source.sha256
+    published = {
+        re.sub(r"(denselayer\d+\.(norm|conv))([12])", r"\1.\3", key)
+        .replace(".mlp.0", ".mlp.linear_1")
+        .replace(".mlp.3", ".mlp.linear_2"): value
+        for key, value in module.state_dict().items()
+    }
+    for state in (module.state_dict(), published):
+        torch.save(state, tmp_path / "w.pt")
+        assert (
+            load_network(f"torchvision:{name}", tmp_path / "w.pt", DESCRIBED).card.source.sha256
+            == expected
+        )
+
+
+@pytest.mark.parametrize(
+    ("lines", "labels"),
+    [("name a b c", "a b c"), ("name a b", "name a b"), ("a class b", "a class b")],
+)
+def test_the_outputs_decide_whether_a_line_is_a_header(factory, tmp_path, lines, labels):
+    torch.save(STATE, tmp_path / "w.pt")
+    (tmp_path / "labels.txt").write_text(lines.replace(" ", "\n"))
+    source = open_source(factory, tmp_path / "w.pt", {**RGB, "labels": tmp_path / "labels.txt"})
+    assert source.card.labels == tuple(labels.split())
 
 
 def test_published_torchvision_weights_bring_their_description(monkeypatch):

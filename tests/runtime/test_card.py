@@ -45,6 +45,14 @@ def test_damage_names_the_file(text):
         Card.from_json(text, "net.onnx")
 
 
+@pytest.mark.parametrize("change", [{"gamma": 2.2}, {"interpolation": "area"}, {"pad": "edge"}])
+def test_preprocessing_that_cannot_be_followed_is_refused(change):
+    fields = json.loads(CARD.to_json())
+    fields["preprocessing"] |= change
+    with pytest.raises(ModelError):
+        Card.from_json(json.dumps(fields), "f")
+
+
 def test_a_newer_version_asks_for_an_upgrade():
-    with pytest.raises(ModelError, match=r"version 2.*Upgrade"):
-        Card.from_json('{"version": 2, "anything": 1}', "f")
+    with pytest.raises(ModelError, match=r"version 3.*Upgrade"):
+        Card.from_json('{"version": 3, "anything": 1}', "f")

@@ -15,7 +15,7 @@ from edgecnn.runtime import stream
 from edgecnn.runtime.cores import cpu_quotas
 from edgecnn.runtime.wire import read_contents
 from edgecnn.support.zoo import LENET5_FILE
-from tests.helpers import encoded, photo, python, redrawn
+from tests.helpers import encoded, python, redrawn, seven
 
 SHARED = Predictor(LENET5_FILE, threads=2)
 
@@ -34,7 +34,6 @@ def test_digits_as_people_draw_them(digits):
     random = np.random.default_rng(0)
     results = SHARED.predict_stream(redrawn(image, random) for image in digits[0][::3])
     assert np.mean([result.index for result in results] == digits[1][::3]) >= 0.98
-    assert not SHARED.preprocess(np.full((50, 50), 200, np.uint8)).any()
 
 
 def test_threads_get_their_own_answers(digits):
@@ -86,7 +85,7 @@ def test_a_live_source_is_answered_frame_by_frame(digits):
 
 
 def test_a_bad_image_in_a_stream():
-    images = [photo(), b"junk", encoded(photo(), "PNG")]
+    images = [seven(), b"junk", encoded(seven(), "PNG")]
     first, bad, last = SHARED.predict_stream(images, yield_errors=True)
     assert isinstance(bad, ImageError) and first.index == last.index
     with pytest.raises(ImageError):
@@ -107,7 +106,7 @@ state = lambda: repr([warnings.filters, logging.root.handlers, logging.root.leve
     PIL.Image.MAX_IMAGE_PIXELS, PIL.ImageFile.LOAD_TRUNCATED_IMAGES, numpy.geterr()])
 before = state()
 from edgecnn import Predictor
-Predictor(sys.argv[1]).predict_batch([PIL.Image.new("L", (9, 9))])
+Predictor(sys.argv[1]).predict_batch([numpy.eye(9, dtype="uint8") * 255])
 assert state() == before
 print({"torch", "onnx", "rich", "typer"} & set(sys.modules), os.environ["ORT_DISABLE_TELEMETRY"])
 """

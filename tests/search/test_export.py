@@ -9,7 +9,7 @@ import torch
 from torch import nn
 
 import edgecnn
-from edgecnn import CheckError, InputError, ModelError, Predictor
+from edgecnn import CheckError, InputError, Predictor
 from edgecnn.networks.load import load_network
 from edgecnn.runtime.preprocess import normalize
 from edgecnn.runtime.session import ort
@@ -89,11 +89,6 @@ def test_probabilities_whatever_the_last_layer(colours, tmp_path, outputs, last)
             found[-outputs:], expected if last else expected.sigmoid(), atol=0.02
         )
         assert found.sum() == pytest.approx(1, abs=1e-5)
-
-
-def test_a_multi_label_model_is_refused(tmp_path):
-    with pytest.raises(ModelError, match="does not choose one class"):
-        edgecnn.export(small_cnn(3, nn.Sigmoid()), labels=LABELS, out=tmp_path, **RGB)
 
 
 def test_fp16_keeps_what_would_overflow_in_fp32(tmp_path):

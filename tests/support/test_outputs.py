@@ -9,7 +9,7 @@ import pytest
 from edgecnn import InputError
 from edgecnn.support import zoo
 from edgecnn.support.outputs import claim
-from tests.helpers import cli, photo, refused
+from tests.helpers import cli, refused, seven
 
 TRAIN = f"train mlp --data {zoo.DIGITS} --epochs 1 --out out/a.safetensors"
 OPTIMIZE = f"optimize lenet5 --data {zoo.DIGITS} --time 0.1s --keep 2 --out out/a.onnx"
@@ -36,7 +36,7 @@ edgecnn.cli.main()
 @pytest.fixture(autouse=True)
 def out(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    photo().save("in.png")
+    seven().save("in.png")
     Path("out").mkdir()
     return Path("out")
 

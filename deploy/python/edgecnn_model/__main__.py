@@ -12,7 +12,7 @@ from .runtime.errors import EdgeCNNError, ImageError
 from .runtime.predictor import Predictor
 
 
-def predict(predictor: Predictor, images: list[str]) -> int:
+def predict(predictor: Predictor, images: list[str], threshold: float) -> int:
     status = 0
     results = predictor.predict_stream(images, yield_errors=True)
     for image, result in zip(images, results, strict=True):
@@ -21,7 +21,8 @@ def predict(predictor: Predictor, images: list[str]) -> int:
             status = 2
         else:
             top = [guess._asdict() for guess in result.top(5)]
-            print(json.dumps({"image": image, "index": result.index, "top": top}))
+            labels = {"labels": result.labels(threshold)} if predictor.card.is_multi_label else {}
+            print(json.dumps({"image": image, "index": result.index, "top": top, **labels}))
     return status
 
 
@@ -50,13 +51,15 @@ def main() -> None:
     parser.add_argument("images", nargs="*")
     parser.add_argument("--provider", choices=["cpu", "cuda"], default="cpu")
     parser.add_argument("--threads", type=int)
+    parser.add_argument("--threshold", type=float, default=0.5, help="for a multi-label model")
+    parser.add_argument("--bit-depth", type=int, help="of 16-bit pictures that do not say")
     args = parser.parse_intermixed_args()
     if bool(args.images) != (args.command == "predict"):
         parser.error("predict takes images, and the other commands take none")
     try:
-        predictor = load(args.provider, args.threads)
+        predictor = load(args.provider, args.threads, bit_depth=args.bit_depth)
         if args.command == "predict":
-            sys.exit(predict(predictor, args.images))
+            sys.exit(predict(predictor, args.images, args.threshold))
         sys.exit(bench(predictor) if args.command == "bench" else self_test(predictor))
     except EdgeCNNError as error:
         parser.exit(2, f"error: {error}\n")
