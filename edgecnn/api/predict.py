@@ -17,7 +17,7 @@ from ..runtime.errors import InputError, check_count
 from ..runtime.predictor import Predictor
 from ..runtime.result import THRESHOLD, check_threshold
 from ..runtime.session import MAX_THREADS, cpu_session
-from ..runtime.signature import stated_size
+from ..runtime.signature import stated_shape
 from ..support.outputs import PathLike
 
 
@@ -56,8 +56,7 @@ def predict(
     check_threshold(threshold)
     options: dict[str, Any] = {"output": output, "layout": layout, "bit_depth": bit_depth}
     if stated := {key: value for key, value in preprocessing.items() if value is not None}:
-        if "size" not in stated:
-            stated |= stated_size(cpu_session(file, 1, optimize=False), str(file))
+        stated = stated_shape(cpu_session(file, 1, optimize=False), str(file)) | stated
         options["preprocessing"] = make_preprocessing(str(file), stated)
 
     def attempt(names: Any) -> Predictor:

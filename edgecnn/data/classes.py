@@ -12,7 +12,7 @@ import numpy as np
 from ..runtime.card import Card
 from ..runtime.errors import DataError, some
 from ..support.progress import say
-from .dataset import Dataset, as_index, fold, is_index
+from .dataset import Dataset, as_index, fold, is_index, natural
 
 
 def class_names(dataset: Dataset) -> tuple[str, ...]:
@@ -24,12 +24,7 @@ def class_names(dataset: Dataset) -> tuple[str, ...]:
     names = dataset.classes
     if all(re.fullmatch("-?[0-9]+", name) for name in names):
         return tuple(sorted(names, key=int))
-    return tuple(sorted(names, key=_natural)) if dataset.on_disk else names
-
-
-def _natural(name: str) -> tuple[list[str], str]:
-    parts = re.split(r"(\d+)", fold(name))
-    return [part.zfill(20) if part.isdigit() else part for part in parts], name
+    return tuple(sorted(names, key=natural)) if dataset.on_disk else names
 
 
 def match_classes(dataset: Dataset, card: Card, splits: Iterable[Dataset] = ()) -> Dataset:

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..runtime.errors import DataError, some
 from .dataset import ROLES, Dataset, Splits, fold
-from .text import Row
+from .text import Row, tidy
 
 LABEL_HEADERS = ("label", "labels", "class", "class name", "category", "target", "digit", "y")
 
@@ -24,6 +24,10 @@ def required_cell(path: Path, row: Row, column: int, what: str) -> str:
     if column >= len(cells) or not cells[column]:
         raise DataError(f"{path}, line {number}: the {what} is missing")
     return cells[column]
+
+
+def labels_in(path: Path, rows: list[Row], column: int) -> list[str]:
+    return [tidy(required_cell(path, row, column, "label")) for row in rows]
 
 
 def unclear_label(path: Path, header: list[str], columns: list[int]) -> DataError:

@@ -90,6 +90,12 @@ def fold(name: str) -> str:
     return re.sub(r"(?<=\w)[\s/-]+(?=\w)", " ", name.replace("_", " "))
 
 
+def natural(name: str) -> tuple[list[str], str]:
+    """The key that sorts ``c2`` ahead of ``c10``."""
+    parts = re.split(r"(\d+)", fold(name))
+    return [part.zfill(20) if part.isdigit() else part for part in parts], name
+
+
 def is_index(text: str) -> bool:
     """Whether `text` is a small whole number, as a spreadsheet might write one."""
     return re.fullmatch(r"[0-9]{1,9}([.,]0+)?", text) is not None
@@ -101,9 +107,11 @@ def as_index(text: str) -> int:
 
 def from_names(name: str, images: np.ndarray, names: Sequence[str]) -> Dataset:
     """A data set from one class name for each image. ``1.0`` is how a spreadsheet writes ``1``."""
-    spelled = {label: re.sub(r"^(-?[0-9]+)[.,]0+$", r"\1", label) for label in names}
-    if not all(re.fullmatch("-?[0-9]+", label) for label in spelled.values()):
-        spelled = {label: label for label in spelled}
+    spelled = {label: label for label in names}
+    if all(re.fullmatch(r"-?[0-9]{1,9}([.,][0-9]+)?([eE]\+0[0-9])?", label) for label in spelled):
+        values = {label: float(label.replace(",", ".")) for label in spelled}
+        if all(value.is_integer() for value in values.values()):
+            spelled = {x: x if x.isdigit() else str(int(value)) for x, value in values.items()}
     classes = tuple(dict.fromkeys(spelled.values()))
     if all(map(is_index, classes)):
         classes = tuple(sorted(classes, key=as_index))

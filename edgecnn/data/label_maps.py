@@ -30,7 +30,7 @@ def read_label_map(path: Path, text: str) -> Labels:
     elif isinstance(content, dict):
         values = list(content.values())
         are_indices = all(type(value) is int for value in values) and is_a_count(values)
-        is_by_name = are_indices or not all(is_index(str(key)) for key in content)
+        is_by_name = are_indices or sum(is_index(str(key)) for key in content) <= len(content) / 2
         pairs = [pair[::-1] if is_by_name else pair for pair in content.items()]
     else:
         raise DataError(f"{path}: expected a list or a map of labels")

@@ -11,7 +11,7 @@ from ..runtime.errors import DataError, InputError
 from .columns import find_column
 from .dataset import fold, is_index
 from .label_maps import INDEX_HEADERS, NAME_HEADERS, Labels, in_order, is_a_count, read_label_map
-from .text import Row, read_lines, read_rows
+from .text import Row, read_lines, read_rows, tidy
 
 T = TypeVar("T")
 LabelsLike: TypeAlias = "str | Path | Sequence[str]"
@@ -30,7 +30,10 @@ def label_readings(labels: LabelsLike) -> list[Labels]:
         return [(tuple(labels), ())]
     if isinstance(labels, str) and "," in labels and not (len(labels) < 250 and _is_file(labels)):
         return [(tuple(name.strip() for name in labels.split(",")), ())]
-    path = Path(labels)
+    return [(tuple(map(tidy, names)), ids) for names, ids in _read(Path(labels))]
+
+
+def _read(path: Path) -> list[Labels]:
     lines = read_lines(path)
     text = "\n".join(lines).strip()
     if path.suffix.lower() == ".json" or re.match(r"""[\[{]\s*(["'{]|[0-9]+:)""", text):

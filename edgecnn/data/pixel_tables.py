@@ -11,8 +11,8 @@ from pathlib import Path
 import numpy as np
 
 from ..runtime.errors import DataError
-from .columns import LABEL_HEADERS, find_column, in_splits, required_cell, unclear_label
-from .dataset import Dataset, Splits, as_index, from_names, is_index
+from .columns import LABEL_HEADERS, find_column, in_splits, labels_in, unclear_label
+from .dataset import Dataset, Splits, as_index, from_names, is_index, natural
 from .text import Row
 
 _FEWEST_PIXELS = 64  # 8 x 8; a narrower table of numbers is something else
@@ -28,7 +28,9 @@ def has_pixels(cells: list[str]) -> bool:
 
 
 def pixel_table(path: Path, header: list[str], width: int, rows: Iterable[Row]) -> Splits:
-    side, header = math.isqrt(width), header if len(header) == width else []
+    header = header if len(header) >= _FEWEST_PIXELS else []  # or it is a title
+    width = len(header) or width
+    side = math.isqrt(width)
     spare = width - side * side
     kinds = [re.sub("[0-9]+", "#", name) for name in header]
     pixel_kind = Counter(kinds).most_common(1)[0][0] if header else None
@@ -49,10 +51,13 @@ def pixel_table(path: Path, header: list[str], width: int, rows: Iterable[Row]) 
     if len(columns) > spare:
         end = [_pixels(path, number, [cells[0 if label else 1]])[0] for number, cells in kept]
         flat = np.insert(flat, 0 if label else flat.shape[1], end, axis=1)
-    dataset = Dataset(str(path), flat.reshape(-1, side, side, 1))
+    if header and "#" in str(pixel_kind):  # a spreadsheet sorts pixel10 ahead of pixel2
+        skipped = columns[label or 0 :][:1] if len(columns) > spare else columns
+        names = [name for i, name in enumerate(header) if i not in skipped]
+        flat = flat[:, sorted(range(len(names)), key=lambda i: natural(names[i]))]
+    dataset = Dataset(str(path), np.ascontiguousarray(flat).reshape(-1, side, side, 1))
     if label is not None:
-        names = [required_cell(path, row, label, "label") for row in kept]
-        dataset = from_names(str(path), dataset.images, names)
+        dataset = from_names(str(path), dataset.images, labels_in(path, kept, label))
     return in_splits(path, titles, kept, dataset)
 
 

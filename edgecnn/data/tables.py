@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from ..runtime.errors import DataError
-from .columns import LABEL_HEADERS, find_column, in_splits, required_cell, unclear_label
+from .columns import LABEL_HEADERS, find_column, in_splits, labels_in, required_cell, unclear_label
 from .dataset import Dataset, Splits, from_names, from_sets
 from .files import is_image_name
 from .pixel_tables import has_pixels, pixel_table
@@ -58,11 +58,9 @@ def _path_table(path: Path, header: list[str], rows: list[Row]) -> Splits:
     if label_column is None and len(others) > 1:
         raise unclear_label(path, header, others)
     dataset = Dataset(str(path), files)
-    if others:
+    if others or label_column is not None:
         column = others[0] if label_column is None else label_column
-        dataset = from_names(
-            str(path), files, [required_cell(path, row, column, "label") for row in rows]
-        )
+        dataset = from_names(str(path), files, labels_in(path, rows, column))
     return in_splits(path, header, rows, dataset)
 
 

@@ -33,7 +33,9 @@ def read_lines(path: Path) -> list[str]:
 
 def read_rows(path: Path, lines: list[str]) -> Iterator[Row]:
     """Each row with its line number, trimmed, without empty rows and comments."""
-    reader = csv.reader(lines, delimiter=_separator(lines), skipinitialspace=True)
+    reader = csv.reader(
+        (f"{line}\n" for line in lines), delimiter=_separator(lines), skipinitialspace=True
+    )
     try:
         for row in reader:
             cells = list(map(str.strip, row))
@@ -43,6 +45,11 @@ def read_rows(path: Path, lines: list[str]) -> Iterator[Row]:
                 yield reader.line_num, cells
     except csv.Error as error:
         raise DataError(f"{path}, line {reader.line_num}: {first_line(error)}") from error
+
+
+def tidy(name: str) -> str:
+    """`name` with one plain space wherever it has any, such as a line break or a no-break space."""
+    return " ".join(name.split())
 
 
 def _separator(lines: list[str]) -> str:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 import onnx
+import onnx.inliner
 import onnx_ir as ir
 from onnx_ir.passes import common
 
@@ -99,7 +100,13 @@ def _at_our_opset(model: ir.Model) -> ir.Model:
     common.NameFixPass()(model)
     common.RemoveUnusedOpsetsPass()(model)
     model.ir_version = max(model.ir_version, 4)  # before that, weights had to be inputs too
-    model = ir.from_proto(onnx.version_converter.convert_version(ir.to_proto(model), OPSET))
+    proto = ir.to_proto(model)
+    # Operators that came later, such as Gelu, are spelled out as their standard defines them.
+    operators = {node.op_type for node in model.graph if not node.domain}
+    if later := [("", name) for name in operators if not onnx.defs.has(name, OPSET)]:
+        proto = onnx.shape_inference.infer_shapes(proto)
+        proto = onnx.inliner.inline_selected_functions(proto, later, inline_schema_functions=True)
+    model = ir.from_proto(onnx.version_converter.convert_version(proto, OPSET))
     forget_shapes(model.graph)  # they hold the old batch size
     return model
 

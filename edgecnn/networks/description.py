@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, TypedDict
 
+import numpy as np
+
 from ..data.labels import label_readings
 from ..runtime.card import Card, Origin, Preprocessing
 from ..runtime.errors import InputError, ModelError
@@ -22,7 +24,7 @@ class Description(TypedDict, total=False):
         labels: Class names in output order, or a file of them.
         size: The input's side, or its height and width.
         mean: Subtracted from pixels scaled to 0..1. One value for grey, three for colour.
-        std: Divides the result.
+        std: Divides the result. One value of either stands for all three, where there are three.
         resize: Scale the shorter side to this, then crop the centre. 0 stretches to `size`.
         squash: Scale both sides to `resize`, not only the shorter.
         crop_rounding: Where the crop's offset is a half: to ``"even"``, or ``"down"``.
@@ -88,13 +90,16 @@ def make_card(name: str, published: dict[str, Any], given: Description) -> Card:
 
 
 def make_preprocessing(name: str, fields: dict[str, Any]) -> Preprocessing:
-    if unknown := set(fields) - {*Description.__annotations__, "wordnet_ids"}:
+    if unknown := set(fields) - {*Description.__annotations__, "wordnet_ids", "channels"}:
         raise InputError(f"unknown argument {min(unknown)!r}")
     _require(name, fields, "size", "mean", "std")
+    given = [tuple(np.atleast_1d(fields[key]).tolist()) for key in ("mean", "std")]
+    channels = max(fields.get("channels", 1), *map(len, given))
+    mean, std = (values * channels if len(values) == 1 else values for values in given)
     return Preprocessing(
         *sides(fields["size"]),
-        tuple(fields["mean"]),
-        tuple(fields["std"]),
+        mean,
+        std,
         fields.get("resize") or None,
         **{key: fields[key] for key in _AS_IN_RULE if key in fields},
     )

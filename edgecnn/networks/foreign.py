@@ -23,7 +23,7 @@ from ..runtime.foreign import ForeignFile
 from ..runtime.preprocess import normalize
 from ..runtime.probe import pattern_pixels
 from ..runtime.session import cpu_session, model_contents
-from ..runtime.signature import stated_size
+from ..runtime.signature import stated_shape
 from ..support.quiet import quietly
 from .description import Description, card_fields, make_card
 
@@ -36,7 +36,7 @@ class ForeignModel:
     def __init__(self, path: Path, description: Description) -> None:
         self._path, self._session = path, cpu_session(path, usable_cores())
         contents = model_contents(path)
-        stated: dict[str, Any] = stated_size(self._session, str(path))
+        stated: dict[str, Any] = stated_shape(self._session, str(path))
         if own := card_in(contents.metadata, str(path)):  # one of ours; a byte input is always RGB
             stated = card_fields(own) | {"bgr": own.preprocessing.bgr and own.input == "float-nchw"}
             stated |= {"output": own.output, "layout": None}

@@ -45,7 +45,9 @@ def from_hub(repository: str) -> Architecture:
 
 
 def from_folder(folder: Path) -> Architecture:
-    config, name = _read_config(folder / "config.json"), folder.resolve().name
+    if not (folder / "config.json").is_file():
+        raise ModelError(f"{folder}: it has no config.json, as a model saved by Hugging Face has")
+    config, name = _read_config(folder / "config.json"), f"{folder.resolve().name}/"
     if "pretrained_cfg" not in config:
         return _transformers(str(folder), name)
 

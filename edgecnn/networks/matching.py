@@ -18,7 +18,8 @@ _AVERAGED = re.compile(r"(?<![a-zA-Z])(ema|Ema|EMA)(?![a-z])|(?<=[a-z])(Ema|EMA)
 _WRAPPERS = re.compile(r"(?<![^.])(module|_orig_mod)\.")  # of DataParallel and torch.compile
 # What training keeps inside a module, and no answer depends on.
 _BOOKKEEPING = re.compile(
-    r"^(\w*_)?(criterion|loss|metrics?|acc|accuracy)(_\w*)?\.|(^|\.)(n_averaged|total_ops|total_params)$"
+    r"(^|\.)(\w*_)?(criterion|loss|metrics?|acc|accuracy)(_\w*)?\."
+    r"|(^|\.)(n_averaged|total_ops|total_params)$"
 )
 
 
@@ -109,9 +110,8 @@ def _name(prefix: str) -> str:
 
 def _is_layer(key: str, prefix: str) -> bool:
     """Whether a tensor that the module has no use for looks like part of a network."""
-    inner = key.removeprefix(_shared_prefix([key, prefix]))
     is_near = key.startswith(prefix) or key.endswith((".weight", ".bias"))
-    return is_near and not _BOOKKEEPING.search(inner)
+    return is_near and not _BOOKKEEPING.search(key)
 
 
 def _take_listed_averages(state: State, learnt: list[str], averages: State) -> str:

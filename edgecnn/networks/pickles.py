@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import builtins
+import copyreg
 import pickle
 import pickletools
 import re
@@ -16,7 +18,8 @@ import torch
 
 from ..runtime.errors import ModelError, first_line
 
-_PYTHON_2_NAMES = {"__builtin__": "builtins", "copy_reg": "copyreg"}
+# The file has these under their Python 2 names, such as `xrange`, and PyTorch asks by today's.
+_RENAMED = {f"{module.__name__}.{name}" for module in (builtins, copyreg) for name in dir(module)}
 _OLD_PICKLES = 4  # in the format before PyTorch 1.6: three of headers, and then the content
 
 
@@ -45,14 +48,15 @@ def read_pickle(path: Path) -> dict[str, torch.Tensor]:
     """Every tensor but the optimizer's, under its keys joined by dots."""
     try:
         stand_ins: Any = [
-            (_empty_list if name.endswith(".deque") else _StandIn, name) for name in _names(path)
+            (_empty_list if name.endswith(".deque") else _StandIn, name)
+            for name in _names(path) | _RENAMED
         ]
         with warnings.catch_warnings(action="ignore"), torch.serialization.safe_globals(stand_ins):
             tensors = dict(_tensors(torch.load(path, "cpu", weights_only=True), "", set()))
     except pickle.UnpicklingError as error:
         named = re.search(r"GLOBAL (\S+)", str(error))
         raise _unsafe(
-            path, f"it calls for {named[1]}" if named else "it holds more than data"
+            path, f"it calls for {named[1]}" if named else "it needs more than pickle protocol 2"
         ) from error
     except Exception as error:  # a damaged archive or pickle can raise nearly anything
         raise ModelError(f"{path}: not a PyTorch weights file ({first_line(error)})") from error
@@ -82,8 +86,7 @@ def _names(path: Path) -> set[str]:
 def _globals(file: IO[bytes]) -> Iterator[str]:
     for operation, argument, _ in pickletools.genops(file):
         if operation.name == "GLOBAL":
-            module, name = str(argument).split(" ")
-            yield f"{_PYTHON_2_NAMES.get(module, module)}.{name}"
+            yield str(argument).replace(" ", ".")
 
 
 def _tensors(content: Any, path: str, visited: set[int]) -> Iterator[tuple[str, torch.Tensor]]:

@@ -64,14 +64,16 @@ def input_form(session: Any, rule: Preprocessing, name: str, layout: str | None)
     return forms[0]
 
 
-def stated_size(session: Any, name: str) -> dict[str, tuple[int, ...]]:
-    """The `size` of the pictures as a description, or nothing if the input does not show it."""
+def stated_shape(session: Any, name: str) -> dict[str, Any]:
+    """The pictures' `size` and `channels` for a description, as far as the input shows them."""
     sizes = _image_input(session, name)[1]
     first = channels_come_first(sizes[-3:]) if len(sizes) > 2 else None
-    if len(sizes) == 3 and first is None:  # a batch of grey pictures
-        first = True
-    sides = tuple(sizes[-2:] if first else sizes[-3:-1])
-    return {"size": sides} if first is not None and None not in sides else {}
+    if first is None and len(sizes) != 3:  # with three axes, it is a batch of grey pictures
+        return {}
+    sides = tuple(sizes[-3:-1] if first is False else sizes[-2:])
+    channels = sizes[-1] if first is False else sizes[-3]
+    found: dict[str, Any] = {"channels": 3} if channels == 3 else {}
+    return found if None in sides else {**found, "size": sides}
 
 
 def _image_input(session: Any, name: str) -> tuple[Any, list[Any]]:

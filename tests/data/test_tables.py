@@ -105,6 +105,7 @@ def test_other_label_files(tmp_path, name, text, ids):
     [
         ("file,a,b\na b.png,x,y", "label, of 'a', 'b'"),
         ("file,label\na b.png,x\nnone.png,y", "line 3: there is no file"),
+        ("file,label\na b.png,", "line 2: the label is missing"),
         ("file,label\na b.png,x\na b.png,", "line 3: the label is missing"),
         (",".join(["1"] * 65) + "\n" + ",".join(["300"] * 65), "line 2: '300'"),
     ],
@@ -149,6 +150,7 @@ def test_a_column_for_each_class(scratch):
         (range(65), [FLAT, LABELS]),
         ([*PIXELS, "Klasse"], [FLAT, LABELS]),
         (["", "label", *PIXELS], [range(6), LABELS, FLAT]),
+        (["label", *sorted(PIXELS)], [LABELS, FLAT[:, np.argsort(PIXELS)]]),
         (["id", *PIXELS, "shape"], [range(6), FLAT, LABELS]),
     ],
 )
@@ -182,6 +184,7 @@ def test_no_obvious_label_among_pixels(tmp_path, header, columns, named):
         ("l.csv", "0;0,50 EUR\n1;1,00 EUR", "0,50 EUR|1,00 EUR"),
         ("l.txt", "0;0,50 EUR\n1;1,00 EUR", "0,50 EUR|1,00 EUR"),
         ("l.txt", "0,20\n1,50\n2,100", "20|50|100"),
+        ("l.csv", '0,big\xa0cat\n1,"small\ndog"', "big cat|small dog"),
         ("l.csv", "20,0\n50,1", "20|50"),
         ("l.csv", "0,name\n1,label\n2,class", "name|label|class"),
         ("l.txt", "{0: 'tench, Tinca',\n 1: 'goldfish'}", "tench, Tinca|goldfish"),

@@ -45,6 +45,7 @@ def test_whatever_lies_beside_the_weights(tmp_path, is_zip):
         "args": argparse.Namespace(rate=0.1, out=pathlib.Path("runs"), device=torch.device("cpu")),
         "hyper_parameters": AttributeDict(rate=np.float32(0.1), sizes=np.arange(3), seen={1, 2}),
         "history": collections.defaultdict(list, loss=collections.deque([np.mean([1, 2])])),
+        "types": [int, range(3), frozenset([1])],
         "best": torch.tensor(0.9),
     }
     network = loaded(tmp_path, content, {"_use_new_zipfile_serialization": is_zip})
@@ -76,7 +77,7 @@ def test_the_user_chooses_among_equals(tmp_path):
 
 def test_export_says_which_it_took_and_validate_takes_the_same(tmp_path):
     torch.save({"model": RIGHT, "model_ema": WRONG}, weights := tmp_path / "best.pth")
-    described = "--labels=a,b,c", "--size=32", "--mean=0,0,0", "--std=1/255,1/255,1/255"
+    described = "--labels=a,b,c", "--size=32", "--mean=0,0,0", "--std=1/255"
     done = cli(
         "export",
         FACTORY,

@@ -98,6 +98,11 @@ def test_a_file_in_half_precision(tmp_path):
     check(saved(tmp_path, "(float16[N,3,8,8] x) => (float16[N,3] y)", MEANS), softmax(RED))
 
 
+def test_an_operator_from_a_later_opset(tmp_path):
+    file = saved(tmp_path, "(float[N,3,8,8] x) => (float[N,3] z)", f"{MEANS}  z = Gelu(y)", 20)
+    check(file, softmax([0.8413, 0, 0]))
+
+
 def test_flat_colour_needs_its_layout(tmp_path):
     with pytest.raises(ModelError, match="--layout"):
         check(saved(tmp_path, "(float[N,192] x) => (float[N,3] y)", DENSE), RED)
@@ -124,7 +129,7 @@ def test_a_converters_label_and_map_of_scores(tmp_path):
         file := saved(tmp_path, f"(float[N,3,8,8] i) => {outputs}", body, opset=7),
         softmax([2, 1, 0]),
     )
-    done = cli("predict", file, tmp_path / "red.png", "--mean=0,0,0", "--std=1,1,1", "--json")
+    done = cli("predict", file, tmp_path / "red.png", "--mean=0", "--std=255/255", "--json")
     assert done.json()[0]["top"][0]["label"] == "z"
 
 
