@@ -1,4 +1,4 @@
-"""From files to labels, beside the two usual loops, all on one model file."""
+"""From files to labels, beside the usual loops, all on one model file."""
 
 import argparse
 import os
@@ -29,6 +29,7 @@ parser.add_argument("file")
 parser.add_argument("data", help="photos, or a data set whose images are saved as PNGs")
 parser.add_argument("--count", type=int, default=1000)
 parser.add_argument("--large", action="store_true", help="enlarge the photos to 12 megapixels")
+parser.add_argument("--p3", action="store_true", help="save those in Display P3, as phones do")
 parser.add_argument("--rounds", type=int, default=5)
 args = parser.parse_args()
 ours = Predictor(args.file)
@@ -48,23 +49,32 @@ def with_torchvision():
     return lambda paths: list(map(one, paths))
 
 
-def with_opencv(flags):
+def in_openvino():
     import openvino
 
     blank = np.zeros((1, *rule.shape), np.uint8)
     calls = openvino_calls(openvino.Core().read_model(args.file), 1)
     call = fastest([partial(call, blank) for call in calls]).func
+    return lambda batch: call(batch)[0]
 
+
+def in_ort():
+    session = ort.InferenceSession(args.file, providers=["CPUExecutionProvider"])
+    return lambda batch: session.run(None, {"image": batch})[0].argmax()
+
+
+def with_opencv(flags, classify):
     def one(path):
         image = cv2.imread(path, flags)
         if rule.shorter_side:
             keep = [min(image.shape[:2]) * side // rule.shorter_side for side in rule.shape[:2]]
             top, left = (np.array(image.shape[:2]) - keep) // 2
             image = image[top : top + keep[0], left : left + keep[1]]
-        # INTER_AREA is its only filter that does not alias when shrinking.
-        image = cv2.resize(image, (rule.width, rule.height), interpolation=cv2.INTER_AREA)
-        return call(image[None, ..., None] if grey else image[None, ..., ::-1])[0]
+        if image.shape[:2] != size:  # INTER_AREA is its only filter that does not alias
+            image = cv2.resize(image, size[::-1], interpolation=cv2.INTER_AREA)
+        return classify(image[None, ..., None] if grey else image[None])
 
+    size = rule.shape[:2]
     return lambda paths: list(map(one, paths))
 
 
@@ -80,7 +90,7 @@ def through_command(paths):
 
 def saved(image, stem):
     if args.large:
-        stem.with_suffix(".jpg").write_bytes(as_phone_photo(image))
+        stem.with_suffix(".jpg").write_bytes(as_phone_photo(image, p3=args.p3))
     elif not isinstance(image, str):
         Image.fromarray(image.squeeze()).save(stem.with_suffix(".png"))
     else:
@@ -91,13 +101,16 @@ def saved(image, stem):
 with tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor(os.cpu_count()) as pool:
     images = load_data(args.data).first("test", "train").images[: args.count]
     paths = list(pool.map(saved, images, [Path(scratch, str(i)) for i in range(len(images))]))
+    reading = cv2.IMREAD_GRAYSCALE if grey else cv2.IMREAD_COLOR_RGB
     loops = {
         "edgecnn": through_predictor,
         "Pillow, torchvision, ORT": with_torchvision(),
-        "OpenCV, OpenVINO": with_opencv(cv2.IMREAD_GRAYSCALE if grey else cv2.IMREAD_COLOR),
+        "OpenCV, OpenVINO": with_opencv(reading, in_openvino()),
+        "OpenCV, ORT": with_opencv(reading, in_ort()),
     }
     if args.large:
-        loops["OpenCV at 1/8 scale, OpenVINO"] = with_opencv(cv2.IMREAD_REDUCED_COLOR_8)
+        eighth = cv2.IMREAD_REDUCED_GRAYSCALE_8 | reading
+        loops["OpenCV at 1/8 scale, OpenVINO"] = with_opencv(eighth, in_openvino())
     else:
         loops["edgecnn.predict, in processes"] = through_command
     answers = {name: np.array(loop(paths[:100])) for name, loop in loops.items()}

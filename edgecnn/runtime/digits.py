@@ -22,8 +22,9 @@ _MOMENTS = np.vstack([np.ones(_SIDE**2), *np.indices((_SIDE, _SIDE)).reshape(2, 
 
 def normalize_digit(image: Image.Image) -> np.ndarray:
     """A grey picture of one digit on a plain ground, as uint8 ``[28, 28]``."""
-    grey = np.frombuffer(image.tobytes(), np.uint8).reshape(image.height, image.width)
-    if _is_normalized(image, grey):
+    pixels = image.tobytes()
+    grey = np.ndarray(image.size[::-1], np.uint8, pixels)
+    if (255 in pixels or 254 in pixels) and _is_in_place(image, grey):  # as MNIST's own are
         return grey
     ink = ink_on_plain_paper(grey)
     if not ink.any():
@@ -34,14 +35,13 @@ def normalize_digit(image: Image.Image) -> np.ndarray:
     return canvas[_SIDE:-_SIDE, _SIDE:-_SIDE].copy()
 
 
-def _is_normalized(image: Image.Image, grey: np.ndarray) -> bool:
-    """Whether the picture is as MNIST's own are, which spares it most of its time."""
+def _is_in_place(image: Image.Image, grey: np.ndarray) -> bool:
+    """Whether light ink on black has its size and place already, which spares most of the time."""
     box = image.getbbox() if grey.shape == (_SIDE, _SIDE) else None
     if box is None or max(box[2] - box[0], box[3] - box[1]) != _BOX:
         return False
     mass, down, across = _MOMENTS.dot(grey.ravel()).tolist()
-    is_centred = max(abs(down / mass - _SIDE / 2), abs(across / mass - _SIDE / 2)) <= 0.5
-    return is_centred and image.getextrema()[1] >= 254  # type: ignore[operator]
+    return max(abs(down / mass - _SIDE / 2), abs(across / mass - _SIDE / 2)) <= 0.5
 
 
 def ink_on_plain_paper(grey: np.ndarray) -> np.ndarray:

@@ -93,7 +93,7 @@ def _content(source: object) -> bytes | None:
         descriptor = os.open(source, _READING)  # `open` takes as long as a small file's decode
         try:
             content = os.read(descriptor, _SMALL_FILE)
-            return None if os.read(descriptor, 1) else content
+            return content if len(content) < _SMALL_FILE else None
         finally:
             os.close(descriptor)
     if isinstance(source, io.TextIOBase):

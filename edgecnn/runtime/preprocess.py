@@ -44,7 +44,8 @@ def resize(decoded: Decoded, rule: Preprocessing) -> np.ndarray:
         decoded = decoded._replace(image=(image := image.convert("L")))
     if rule.digit:
         return normalize_digit(lift_ink(image))[..., None]
-    image = _cropped(decoded, rule) if rule.pad is None else _fitted(decoded, rule)
+    if rule.shorter_side or decoded.size != (rule.width, rule.height):
+        image = _cropped(decoded, rule) if rule.pad is None else _fitted(decoded, rule)
     image, mode = to_srgb(image, profile), "L" if rule.channels == 1 else "RGB"
     if image.mode != mode:
         image = image.convert(mode)
@@ -52,7 +53,7 @@ def resize(decoded: Decoded, rule: Preprocessing) -> np.ndarray:
         canvas = Image.new(mode, (rule.width, rule.height), (rule.pad,) * rule.channels)
         canvas.paste(image, ((rule.width - image.width) // 2, (rule.height - image.height) // 2))
         image = canvas
-    return np.frombuffer(image.tobytes(), np.uint8).reshape(rule.shape)
+    return np.ndarray(rule.shape, np.uint8, image.tobytes())
 
 
 def _cropped(decoded: Decoded, rule: Preprocessing) -> Image.Image:
