@@ -1,6 +1,6 @@
-// One digit lifted off real paper. Rules, shadows and the table all reach the edge of the picture,
-// so whatever darkness can be followed in from an edge is taken away. The steps and the numbers are
-// those of edgecnn/runtime/paper.py, which gives the reason for each.
+// One digit lifted off real paper. Whatever darkness can be followed from an edge or a broad patch
+// is a rule, a shadow or the table, and is taken away. The steps and the numbers are those of
+// edgecnn's runtime/paper.py, which gives the reason for each.
 
 #include "image.hpp"
 
@@ -11,10 +11,10 @@ namespace edgecnn {
 namespace {
 
 constexpr int kSmall = 48, kWorking = 384, kFewest = 40, kThumbnail = 32, kMargin = 4;
-constexpr int kDeepestShadow = 140, kBlurCells = 6, kRuleRun = 4;
+constexpr int kDeepestShadow = 140, kRuleRun = 4;
 constexpr double kLeastInked = 0.12, kMostInked = 0.8;
 constexpr int kThickestRule = 32, kThickestStroke = 12, kNarrowestShadow = 6, kWidestGap = 24;
-constexpr int kFaintest = 12, kGrain = 5, kSure = 64, kFloor = 5;
+constexpr int kSmallestPatch = 4, kFaintest = 12, kGrain = 5, kSure = 64, kFloor = 5;
 
 using Row = std::vector<int>;
 using Grid = std::vector<Row>;
@@ -50,14 +50,17 @@ Image shrunk(const Image &image, int width, int height) {
 }
 
 // The greatest value within `reach` along a row, or else the least.
-Row spread(const Row &row, int reach, bool greatest) {
-  Row out(row.size());
-  for (int x = 0, size = int(row.size()); x < size; ++x) {
-    const auto [least, most] = std::minmax_element(row.begin() + std::max(x - reach, 0),
-                                                   row.begin() + std::min(x + reach + 1, size));
-    out[x] = greatest ? *most : *least;
+Row spread(Row row, int reach, bool greatest) {
+  for (int reached = 0, step = 0, last = int(row.size()) - 1; reached < reach; reached += step) {
+    step = std::min(reached + 1, reach - reached);
+    const Row before = row;
+    for (int x = 0; x <= last; ++x) {
+      const auto near = {before[std::max(x - step, 0)], before[x],
+                         before[std::min(x + step, last)]};
+      row[x] = greatest ? std::max(near) : std::min(near);
+    }
   }
-  return out;
+  return row;
 }
 
 Grid widened(Grid g) {
@@ -69,6 +72,10 @@ Grid widened(Grid g) {
 Grid opened(Grid g, int width) {
   for (Row &row : g) row = spread(spread(row, width / 2, false), width / 2, true);
   return g;
+}
+
+Grid opened_both_ways(const Grid &g, int width) {
+  return transposed(opened(transposed(opened(g, width)), width));
 }
 
 // The darkness that has been `reached`, carried down the rows as far as `dark` is no lighter.
@@ -83,12 +90,19 @@ Grid follow(const Grid &dark, Grid reached, int run) {
 }
 
 Grid darkness(const Image &image) {
-  const Image blur = shrunk(shrunk(image, kBlurCells, kBlurCells), image.width, image.height);
+  const int step = std::max({image.width, image.height, kThickestStroke}) / kThickestStroke;
+  const auto at = [&](int x, int y) {
+    return image.at(std::clamp(x, 0, image.width - 1), std::clamp(y, 0, image.height - 1));
+  };
+  const auto cubed_offset = [](int value, int a, int b) {
+    const int offset = value - std::clamp(value, std::min(a, b), std::max(a, b));
+    return offset * offset * offset;
+  };
   long long skew = 0;
-  for (size_t i = 0; i < image.pixels.size(); ++i) {
-    const int offset = image.pixels[i] - blur.pixels[i];
-    skew += offset * offset * offset;
-  }
+  for (int y = 0; y < image.height; ++y)
+    for (int x = 0; x < image.width; ++x)
+      skew += cubed_offset(at(x, y), at(x - step, y), at(x + step, y)) +
+              cubed_offset(at(x, y), at(x, y - step), at(x, y + step));
   return grid(image.width, image.height,
               [&](int x, int y) { return skew > 0 ? image.at(x, y) : 255 - image.at(x, y); });
 }
@@ -105,7 +119,7 @@ Grid rules_down(const Grid &dark) {
 }
 
 Grid ground_of(Grid dark) {
-  Grid ground = like(dark, [](int, int) { return 0; });
+  Grid ground = opened_both_ways(dark, longer(dark) / kSmallestPatch);
   const int stretch = int(std::min(dark.size(), dark[0].size())) / kNarrowestShadow;
   for (int side = 0; side < 4; ++side) {
     const Row edge = opened({dark[0]}, stretch)[0];
@@ -119,7 +133,7 @@ Grid ground_of(Grid dark) {
 Grid without_strokes(const Grid &ground) {
   const int stroke = longer(ground) / kThickestStroke;
   const int right = int(ground[0].size()) - stroke, bottom = int(ground.size()) - stroke;
-  const Grid thick = transposed(opened(transposed(opened(ground, stroke)), stroke));
+  const Grid thick = opened_both_ways(ground, stroke);
   return like(ground, [&](int x, int y) {
     return (x >= stroke && y >= stroke && x < right && y < bottom ? thick : ground)[y][x];
   });
@@ -178,7 +192,7 @@ bool is_cropped_tight(const Image &image) {
   double strong = 0, marked = 0;
   for (int y = 0; y < kThumbnail; ++y)
     for (int x = 0; x < kThumbnail; ++x) {
-      const bool is_strong = marks.at(x, y) > 3 * peak / 4;
+      const bool is_strong = marks.at(x, y) > 4 * peak / 5;
       rows[y] |= is_strong, columns[x] |= is_strong;
       if (std::min(x, y) >= kMargin && std::max(x, y) < kMargin + middle)
         strong += is_strong, marked += marks.at(x, y) > peak / 4;

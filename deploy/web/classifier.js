@@ -56,7 +56,7 @@ function toProbabilities(output, kind) {
   return shares.map((share) => share / (total || 1));
 }
 
-/** The card's preprocessing, with what version 1 leaves out. Throws if this page cannot follow it. */
+/** The card's preprocessing, with what version 1 leaves out. Throws if it cannot be followed. */
 function ruleOf({ version, input, output, preprocessing }) {
   const defaults = { bgr: false, pad: null, squash: false, crop_rounding: "even", bit_depth: null };
   const known = [...FIRST_FIELDS, ...Object.keys(defaults)];

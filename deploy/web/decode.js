@@ -45,7 +45,7 @@ export async function toImageData(source) {
     image = await withoutAlpha(source, options);
   }
   if (png?.bits === 16 && image.data.every((value, i) => i % 4 === 3 || value < DARKEST)) {
-    throw new Error("It has sensor data of fewer than 16 bits, which a browser rounds away. Save it with 8.");
+    throw new Error("A browser loses the low bits that its sensor data is in. Save it with 8.");
   }
   return image;
 }

@@ -1,4 +1,4 @@
-// MNIST's normalization of a digit on a plain ground: light on black, 20 px, centred by mass in 28 x 28.
+// MNIST's normalization of a digit on a plain ground: light on black, 20 px, centred by mass.
 
 import { blank, crop, highest, lowest, resize } from "./image.js";
 

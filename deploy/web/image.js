@@ -80,7 +80,7 @@ function smoothRows({ width, height, channels, pixels }, [made, offset, size], m
   return out;
 }
 
-/** Without antialiasing: for each pixel that is kept, the [place, weight] of those it is made from. */
+/** Without antialiasing: for each kept pixel, the [place, weight] of those it is made from. */
 function taps(had, [made, offset, size], method) {
   const inside = (place) => Math.min(Math.max(Math.trunc(place), 0), had - 1);
   const kept = Array.from({ length: size }, (_, i) => offset + i);

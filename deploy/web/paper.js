@@ -1,14 +1,14 @@
-// One digit lifted off real paper. Rules, shadows and the table all reach the edge of the picture,
-// so whatever darkness can be followed in from an edge is taken away. The steps and the numbers are
-// those of edgecnn/runtime/paper.py, which gives the reason for each. A grid is an array of rows.
+// One digit lifted off real paper. Whatever darkness can be followed from an edge or a broad patch
+// is a rule, a shadow or the table, and is taken away. The steps and the numbers are those of
+// edgecnn's runtime/paper.py, which gives the reason for each. A grid is an array of rows.
 
 import { inkOnPlainPaper } from "./digit.js";
 import { blank, crop, highest, lowest, resize } from "./image.js";
 
 const [SMALL, WORKING, FEWEST, THUMBNAIL, MARGIN] = [48, 384, 40, 32, 4];
-const [DEEPEST_SHADOW, LEAST_INKED, MOST_INKED, BLUR_CELLS, RULE_RUN] = [140, 0.12, 0.8, 6, 4];
+const [DEEPEST_SHADOW, LEAST_INKED, MOST_INKED, RULE_RUN] = [140, 0.12, 0.8, 4];
 const [THICKEST_RULE, THICKEST_STROKE, NARROWEST_SHADOW, WIDEST_GAP] = [32, 12, 6, 24];
-const [FAINTEST, GRAIN, SURE, FLOOR] = [12, 5, 64, 5];
+const [SMALLEST_PATCH, FAINTEST, GRAIN, SURE, FLOOR] = [4, 12, 5, 64, 5];
 
 function grid(width, height, value) {
   return Array.from({ length: height }, (_, y) => new Int16Array(width).map((_, x) => value(x, y)));
@@ -24,11 +24,15 @@ const sum = (values) => values.reduce((a, b) => a + b, 0);
 
 /** The least or the greatest value within `reach`, along a row. */
 function spread(row, reach, pick) {
-  return row.map((value, x) => {
-    const end = Math.min(x + reach + 1, row.length);
-    for (let i = Math.max(x - reach, 0); i < end; i++) value = pick(value, row[i]);
-    return value;
-  });
+  for (let reached = 0, step; reached < reach; reached += step) {
+    step = Math.min(reached + 1, reach - reached);
+    const [before, last] = [row, row.length - 1];
+    row = new Int16Array(row.length);
+    for (let x = 0; x <= last; x++) {
+      row[x] = pick(before[Math.max(x - step, 0)], before[x], before[Math.min(x + step, last)]);
+    }
+  }
+  return row;
 }
 
 const widened = (rows) => rows.map((row) => spread(row, 1, Math.max));
@@ -37,6 +41,8 @@ const widened = (rows) => rows.map((row) => spread(row, 1, Math.max));
 function opened(rows, width) {
   return rows.map((row) => spread(spread(row, width >> 1, Math.min), width >> 1, Math.max));
 }
+
+const openedBothWays = (rows, width) => transposed(opened(transposed(opened(rows, width)), width));
 
 /** The darkness of `start`, carried down the rows as far as `dark` is no lighter. */
 function follow(dark, start, run) {
@@ -48,10 +54,16 @@ function follow(dark, start, run) {
 }
 
 function darkness(image) {
-  const cells = resize(image, BLUR_CELLS, BLUR_CELLS, "bilinear");
-  const blur = resize(cells, image.width, image.height, "bilinear").pixels;
-  const skew = image.pixels.reduce((total, value, i) => total + (value - blur[i]) ** 3, 0);
-  return toGrid(skew > 0 ? image : { ...image, pixels: image.pixels.map((value) => 255 - value) });
+  const grey = toGrid(image);
+  const step = over(longer(grey), THICKEST_STROKE) || 1;
+  let skew = 0;
+  for (const row of [...grey, ...transposed(grey)]) {
+    row.forEach((value, x) => {
+      const [a, b] = [row[Math.max(x - step, 0)], row[Math.min(x + step, row.length - 1)]];
+      skew += (value - Math.min(Math.max(value, Math.min(a, b)), Math.max(a, b))) ** 3;
+    });
+  }
+  return skew > 0 ? grey : like(grey, (x, y) => 255 - grey[y][x]);
 }
 
 function rulesDown(dark) {
@@ -65,7 +77,7 @@ function rulesDown(dark) {
 }
 
 function groundOf(dark) {
-  let ground = like(dark, () => 0);
+  let ground = openedBothWays(dark, over(longer(dark), SMALLEST_PATCH));
   const stretch = over(Math.min(dark.length, dark[0].length), NARROWEST_SHADOW);
   for (let side = 0; side < 4; side++) {
     const [edge] = opened([dark[0]], stretch);
@@ -78,9 +90,9 @@ function groundOf(dark) {
 function withoutStrokes(ground) {
   const stroke = over(longer(ground), THICKEST_STROKE);
   const [right, bottom] = [ground[0].length - stroke, ground.length - stroke];
-  const thick = opened(transposed(opened(ground, stroke)), stroke);
+  const thick = openedBothWays(ground, stroke);
   const isInner = (x, y) => Math.min(x, y) >= stroke && x < right && y < bottom;
-  return like(ground, (x, y) => (isInner(x, y) ? thick[x][y] : ground[y][x]));
+  return like(ground, (x, y) => (isInner(x, y) ? thick : ground)[y][x]);
 }
 
 /** The stretch with the most weight, of those that more than `gap` zeros part, with a margin. */
@@ -106,7 +118,8 @@ function inkOf(image) {
   const ink = like(dark, (x, y) => Math.max(dark[y][x] - rules[y][x] - under[y][x], 0));
   const nearRules = widened(transposed(widened(rules)));
   const lightest = lowest(ground.map(lowest));
-  const evidence = like(dark, (x, y) => ink[y][x] - nearRules[x][y] - over(ground[y][x] - lightest, 3));
+  const doubt = (x, y) => nearRules[x][y] + over(ground[y][x] - lightest, 3);
+  const evidence = like(dark, (x, y) => ink[y][x] - doubt(x, y));
   const lifted = blank(width, height, 1);
   const levels = lifted.pixels.map((_, i) => ink[over(i, width)][i % width]).sort();
   const peak = highest(evidence.map(highest));
@@ -125,7 +138,7 @@ function inkOf(image) {
 function isCroppedTight(image) {
   const marks = inkOnPlainPaper(resize(image, THUMBNAIL, THUMBNAIL, "bilinear"));
   const peak = highest(marks.pixels);
-  const strong = over(3 * peak, 4);
+  const strong = over(4 * peak, 5);
   const middle = crop(marks, [0, THUMBNAIL], [0, THUMBNAIL], -MARGIN).pixels;
   const share = (level) => middle.filter((value) => value > level).length / middle.length;
   if (peak < DEEPEST_SHADOW || share(strong) < LEAST_INKED) return false;
@@ -147,6 +160,7 @@ export function liftInk(image) {
   });
   const across = highest(ranges.map(([start, end]) => end - start));
   if (across >= FEWEST) return ink;
-  const close = ([start, end]) => [start - across, end + across].map((x) => over(x * side, WORKING));
+  const full = (edge) => over(edge * side, WORKING);
+  const close = ([start, end]) => [full(start - across), full(end + across)];
   return inkOf(crop(image, ...ranges.map(close)));
 }

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import zipfile
 import zlib
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -33,5 +34,7 @@ def _unpack(path: Path, *version: int) -> TemporaryDirectory[str]:
         Path(scratch.name, path.name).mkdir()
         for member in track(members, "Unpacking"):
             member.filename = member.filename.replace("\\", "/")  # as some Windows programs write
+            with suppress(UnicodeError):  # macOS writes UTF-8 without the flag that says so
+                member.filename = member.filename.encode("cp437").decode()
             archive.extract(member, Path(scratch.name, path.name))
     return scratch

@@ -62,6 +62,7 @@ def _attach_input(graph: ir.Graph, card: Card) -> None:
     else:
         image = ir.val("image", ir.DataType.UINT8, [batch, height, width, channels])
         rule = np.array([card.preprocessing.mean, card.preprocessing.std]) * 255
+        rule = rule[:, ::-1] if card.preprocessing.bgr else rule  # the file's own input is RGB
         mean, std = rule.astype(np.float32).reshape(2, 1, channels, 1, 1)
         # The cast comes first because the CUDA provider has no uint8 arithmetic.
         x = insert(first, "Cast", image, name=_INPUT_SCOPE, to=ir.DataType.FLOAT)
@@ -69,11 +70,12 @@ def _attach_input(graph: ir.Graph, card: Card) -> None:
             x = insert(first, "Reshape", x, np.array([-1, 1, height, width]), name=_INPUT_SCOPE)
         else:
             x = insert(first, "Transpose", x, name=_INPUT_SCOPE, perm=[0, 3, 1, 2])
-        if card.preprocessing.bgr:
-            x = insert(first, "Gather", x, np.array([2, 1, 0]), name=_INPUT_SCOPE, axis=1)
         for op_type, values in (("Sub", mean), ("Mul", 1 / std)):
             x.shape, x.dtype = planar, ir.DataType.FLOAT
             x = insert(first, op_type, x, values, name=_INPUT_SCOPE)
+        if card.preprocessing.bgr:  # last, where it folds into a convolution
+            x.shape, x.dtype = planar, ir.DataType.FLOAT
+            x = insert(first, "Gather", x, np.array([2, 1, 0], np.int64), name=_INPUT_SCOPE, axis=1)
     graph.inputs[0].replace_all_uses_with(x)
     graph.inputs[:] = [image]
 

@@ -54,13 +54,17 @@ def narrowed(samples: np.ndarray, bit_depth: int | None, white: int | None = Non
 
 
 def _is_wide(tile: Any) -> bool:
-    if tile.codec_name == "ppm":
-        return bool(tile.args[-1] == _WHITE)
-    return _raw_mode(tile)[-4:] in _OTHER_ORDER
+    arguments = _arguments(tile)
+    return arguments[-1] == _WHITE if tile[0] == "ppm" else str(arguments[0])[-4:] in _OTHER_ORDER
 
 
-def _raw_mode(tile: Any) -> str:
-    return str(tile.args[0] if isinstance(tile.args, tuple) else tile.args)
+def _arguments(tile: Any) -> tuple[Any, ...]:
+    """A tile is a decoder's name, a box, an offset, and arguments that start with a raw mode."""
+    return tile[3] if isinstance(tile[3], tuple) and tile[3] else (tile[3],)
+
+
+def _retiled(tile: Any, decoder: str, *arguments: Any) -> Any:
+    return getattr(tile, "_make", tuple)((decoder, *tile[1:3], arguments))  # named from Pillow 11
 
 
 def _content(image: Any) -> bytes:
@@ -76,8 +80,8 @@ def _declared_white(image: Any, content: bytes) -> int | None:
     elif image.format == "TIFF":
         whites = [int(np.max(image.tag_v2.get(tag, _WHITE))) for tag in _MAX_SAMPLE_VALUES]
         whites.append((1 << image.tag_v2[_BITS_PER_SAMPLE][0]) - 1)
-    elif image.format == "PPM" and image.tile and image.tile[0].codec_name != "raw":
-        return None if image.tile[0].args[-1] == _WHITE else _WHITE  # Pillow stretches the rest
+    elif image.format == "PPM" and image.tile and image.tile[0][0] != "raw":
+        return None if image.tile[0][3][-1] == _WHITE else _WHITE  # Pillow stretches the rest
     return min((white for white in whites if 0 < white < _WHITE), default=None)
 
 
@@ -85,14 +89,11 @@ def _colour_samples(content: bytes) -> np.ndarray:
     """All 16 bits of each, from one decode for the high bytes and one for the low."""
     high, low = (Image.open(io.BytesIO(content)) for _ in range(2))
     if high.format == "PPM":
-        raw = [high.tile[0]._replace(codec_name="raw", args="RGB;16B")]
+        raw = [_retiled(high.tile[0], "raw", "RGB;16B")]
         high.tile, low.tile = raw, raw.copy()
-    mode = _raw_mode(low.tile[0])
+    mode = _arguments(low.tile[0])[0]
     has_one_band = mode == "LA;16B"  # it has no other order, but as RGBA its green is the low byte
     other = "RGBA" if has_one_band else mode[:-4] + _OTHER_ORDER[mode[-4:]]
-    low.tile = [
-        tile._replace(args=(other, *tile.args[1:]) if isinstance(tile.args, tuple) else other)
-        for tile in low.tile
-    ]
+    low.tile = [_retiled(tile, tile[0], other, *_arguments(tile)[1:]) for tile in low.tile]
     low_bytes = np.asarray(low)[..., [1, 1, 1, 3]] if has_one_band else np.asarray(low)
     return np.asarray(high).astype(np.uint16) << 8 | low_bytes

@@ -1,8 +1,8 @@
 """One digit lifted off real paper, with its rules, its shadows and the table under it.
 
-All of those reach the edge of the picture, and the digit does not. So whatever darkness can be
-followed in from an edge is taken away, and what stays is ink. The C++ and web apps have the same
-steps, in the same integers.
+All of those are broad or reach the edge of the picture, and the digit is thin and does not. So
+whatever darkness can be followed from an edge or a broad patch is taken away, and what stays is
+ink. The C++ and web apps have the same steps, in the same integers.
 """
 
 from __future__ import annotations
@@ -19,10 +19,10 @@ _THUMBNAIL, _MARGIN = 32, 4  # pixels; at this size rules have faded, and a clos
 _DEEPEST_SHADOW = 140  # grey levels
 # The share of the middle that a close digit covers. More is a sheet that lies on a table.
 _LEAST_INKED, _MOST_INKED = 0.12, 0.8
-_BLUR_CELLS = 6  # across a blur that is wider than any stroke
 _RULE_RUN = 4  # pixels that a rule advances for one to the side, which allows a tilt of 14 degrees
 # Lengths, as the number of times that each goes into the picture's longer side.
-_THICKEST_RULE, _THICKEST_STROKE, _NARROWEST_SHADOW, _WIDEST_GAP = 32, 12, 6, 24
+_THICKEST_RULE, _THICKEST_STROKE, _SMALLEST_PATCH, _WIDEST_GAP = 32, 12, 4, 24
+_NARROWEST_SHADOW = 6  # the same, of the shorter side, where it meets an edge
 _FAINTEST, _GRAIN = 12, 5  # ink has this many grey levels, plus this many times the paper's grain
 _SURE = 64  # grey levels that are no grain, however rough the paper is
 _FLOOR = 5  # what is left of rules and grain stays under a fifth of the strongest ink
@@ -50,7 +50,7 @@ def _is_cropped_tight(image: Image.Image) -> bool:
     thumbnail = image.resize((_THUMBNAIL, _THUMBNAIL), Image.Resampling.BILINEAR)
     marks = ink_on_plain_paper(np.asarray(thumbnail))
     peak, middle = int(marks.max()), marks[_MARGIN:-_MARGIN, _MARGIN:-_MARGIN]
-    strong = 3 * peak // 4
+    strong = 4 * peak // 5
     if peak < _DEEPEST_SHADOW or (middle > strong).mean() < _LEAST_INKED:
         return False
     if max(image.size) > 2 * min(image.size):  # as narrow as only a 1 is
@@ -84,12 +84,16 @@ def _ink(image: Image.Image) -> Image.Image:
 def _darkness(image: Image.Image) -> np.ndarray:
     """The picture, inverted if need be so that thin marks are high.
 
-    Against a blur, the two sides of an edge cancel out, and a thin mark stands far out on one side.
+    A thin mark differs from the pixels on both sides of it, and an edge only from those on one.
     """
-    cells = image.resize((_BLUR_CELLS, _BLUR_CELLS), Image.Resampling.BILINEAR)
-    grey = np.asarray(image, np.int16)
-    offsets = grey - np.asarray(cells.resize(image.size, Image.Resampling.BILINEAR), np.int64)
-    return grey if (offsets * offsets * offsets).sum() > 0 else 255 - grey
+    grey, step = np.asarray(image, np.int16), max(*image.size, _THICKEST_STROKE) // _THICKEST_STROKE
+    skew = 0
+    for rows in (grey, grey.T):
+        wide = np.pad(rows.astype(np.int64), [(0, 0), (step, step)], "edge")
+        sides = wide[:, : -2 * step], wide[:, 2 * step :]
+        offsets = rows - np.clip(rows, np.minimum(*sides), np.maximum(*sides))
+        skew += (offsets * offsets * offsets).sum()
+    return grey if skew > 0 else 255 - grey
 
 
 def _rules(dark: np.ndarray) -> np.ndarray:
@@ -102,8 +106,8 @@ def _rules(dark: np.ndarray) -> np.ndarray:
 
 
 def _ground(dark: np.ndarray) -> np.ndarray:
-    """The darkness that spreads in from a long stretch of any edge."""
-    ground = np.zeros_like(dark)
+    """The darkness that spreads from a long stretch of any edge, or from a broad patch."""
+    ground = _opened_both_ways(dark, max(dark.shape) // _SMALLEST_PATCH)
     for _ in range(4):
         edge = _opened(dark[0], min(dark.shape) // _NARROWEST_SHADOW)
         ground[0] = np.maximum(ground[0], edge)
@@ -115,7 +119,7 @@ def _without_strokes(ground: np.ndarray) -> np.ndarray:
     """The ground has also run along strokes that touch it. Near an edge, it may be the table."""
     stroke = max(ground.shape) // _THICKEST_STROKE
     inner, kept = np.s_[stroke:-stroke, stroke:-stroke], ground.copy()
-    kept[inner] = _opened(_opened(ground, stroke).T, stroke).T[inner]
+    kept[inner] = _opened_both_ways(ground, stroke)[inner]
     return kept
 
 
@@ -137,13 +141,19 @@ def _opened(values: np.ndarray, width: int) -> np.ndarray:
     return _spread(_spread(values, width // 2, np.minimum), width // 2, np.maximum)
 
 
+def _opened_both_ways(values: np.ndarray, width: int) -> np.ndarray:
+    return _opened(_opened(values, width).T, width).T
+
+
 def _spread(values: np.ndarray, reach: int, pick: np.ufunc) -> np.ndarray:
     """The least or the greatest value within `reach`, along each row."""
-    picked = values.copy("K")
-    for step in range(1, reach + 1):
+    reached = 0
+    while reached < reach:  # each round doubles it
+        step, picked = min(reached + 1, reach - reached), values.copy("K")
         pick(picked[..., step:], values[..., :-step], out=picked[..., step:])
         pick(picked[..., :-step], values[..., step:], out=picked[..., :-step])
-    return picked
+        values, reached = picked, reached + step
+    return values
 
 
 def _heaviest_run(weights: np.ndarray, gap: int) -> slice:

@@ -98,6 +98,14 @@ def test_a_zip(tmp_path):
     assert (archives.unpacked(tmp_path / "Pets.ZIP") / "outside.txt").exists()
 
 
+def test_a_zip_from_macos(tmp_path):
+    with zipfile.ZipFile(path := tmp_path / "drinks.zip", "w") as archive:
+        for name in ("cafXX/1.jpg", "thé/1.jpg"):
+            archive.writestr(name, "x")
+    path.write_bytes(path.read_bytes().replace(b"cafXX", "café".encode()))
+    assert classes(path) == {"train": ("café", "thé")}
+
+
 def test_a_zip_that_is_damaged_or_too_large(tmp_path, monkeypatch):
     path = shutil.make_archive(tmp_path / "pets", "zip", made(tmp_path / "in", "*"))
     monkeypatch.setattr(archives, "MAX_FILES", 1)

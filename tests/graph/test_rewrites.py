@@ -40,6 +40,14 @@ def test_normalization_folds_except_for_the_mean_before_padding(channels, pad, s
     assert found == ["Sub"] * pad + ["Conv"]
 
 
+@given(st.lists(st.integers(0, 2), min_size=3, max_size=3))
+def test_only_a_new_order_of_all_the_channels_folds(order):
+    found = rewritten(
+        "a = Gather <axis = 1> (x, i)  y = Conv(a, w)", (3, 5, 5), i=order, w=(4, 3, 3, 3)
+    )
+    assert found == ["Gather"] * (len(set(order)) < 3) + ["Conv"]
+
+
 def test_two_convolutions_with_one_set_of_weights_fold_apart():
     body = "a = Mul(x, s)  b = Conv(a, w)  c = Mul(b, t)  y = Conv(c, w)"
     each = (1, 2, 1, 1)

@@ -14,7 +14,7 @@ from torch import nn
 import edgecnn
 from edgecnn import Predictor
 from edgecnn.support.zoo import LENET5_FILE
-from tests.helpers import encoded, python, run
+from tests.helpers import encoded, python, run, seven
 
 pytestmark = pytest.mark.heavy
 
@@ -35,7 +35,7 @@ print(found.passed, found.images, peak_memory())
 def test_memory_is_flat_over_100_000_calls(digits):
     predictor, pixels = Predictor(LENET5_FILE), digits[0][..., None]
     pictures = [
-        encoded(Image.fromarray(pixels[i, ..., 0]).resize((28 + i, 60)), "PNG") for i in range(50)
+        encoded(Image.fromarray(pixels[i, ..., 0]).resize((28 + i, 40)), "PNG") for i in range(20)
     ]
 
     def resident_after(calls):
@@ -43,7 +43,7 @@ def test_memory_is_flat_over_100_000_calls(digits):
             if i % 10:
                 predictor.run(pixels[: 1 + (i % 7 if i % 101 else i % 1000)])
             else:
-                predictor.predict(pictures[i % 50])
+                predictor.predict(pictures[i // 10 % 20])
         return psutil.Process().memory_info().rss
 
     warm = resident_after(10_000)
@@ -58,7 +58,9 @@ def png_header(width, height):
 
 
 def test_under_a_cap_of_one_gigabyte(tmp_path):
-    Image.new("L", (16_320, 12_240), 200).save(tmp_path / "phone.jpg")
+    phone = Image.new("L", (16_320, 12_240), 255)
+    phone.paste(seven().resize((3000, 2000)), (6000, 5000))
+    phone.save(tmp_path / "phone.jpg")
     jpeg = bytearray(encoded(Image.new("RGB", (8, 8)), "JPEG"))
     frame = jpeg.index(b"\xff\xc0")
     jpeg[frame + 5 : frame + 9] = struct.pack(">HH", 60_000, 60_000)

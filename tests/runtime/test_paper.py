@@ -24,6 +24,15 @@ def test_digits_on_real_paper(digits, scene):
     assert np.mean(answers(on_paper(None, random, scene) for _ in range(20)) == -1) >= 0.9
 
 
+def test_a_shadow_that_touches_no_edge_and_a_small_sheet(digits):
+    y, x = np.ogrid[-200:200, -200:200]
+    patch, sheet = 1 - 0.3 * (np.hypot(x - 50, y - 30) < 110), np.maximum(abs(x), abs(y)) < 130
+    for light in (patch, 0.2 + 0.8 * sheet):
+        inks = (np.pad(Image.fromarray(digit).resize((120, 120)), 140) for digit in digits[0][::40])
+        found = answers(((225 - 0.7 * ink) * light).astype(np.uint8) for ink in inks)
+        assert np.mean(found == digits[1][::40]) >= 0.95
+
+
 def test_digits_that_fill_their_picture_or_are_lost_in_it(digits):
     close, far = [], []
     for digit in digits[0][::40]:

@@ -91,6 +91,15 @@ def test_probabilities_whatever_the_last_layer(colours, tmp_path, outputs, last)
         assert found.sum() == pytest.approx(1, abs=1e-5)
 
 
+def test_training_and_every_file_follow_bgr_and_padding(colours, tmp_path):
+    out = tmp_path / "net.safetensors"
+    described = {**RGB, "bgr": True, "pad": 0, "interpolation": "opencv-linear"}
+    edgecnn.train("lenet5", data=colours, out=out, epochs=30, **described)
+    for file in edgecnn.export(out, data=colours, out=tmp_path).files:
+        assert Predictor(file.path).predict(colours / "red" / "0.png").label == "red"
+        assert "Gather" not in fused_operators(file.path, tmp_path)
+
+
 def test_fp16_keeps_what_would_overflow_in_fp32(tmp_path):
     module = small_cnn()
     module[4].weight.data *= 1e6

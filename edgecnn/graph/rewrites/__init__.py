@@ -9,11 +9,25 @@ import onnx_ir as ir
 from onnx_ir.passes import common
 from onnxscript.rewriter import RewriteRule, RewriteRuleSet
 
-from . import fixed_reshapes, fold_normalization, identity_pools, spatial_means, split_phases
+from . import (
+    channel_order,
+    fixed_reshapes,
+    fold_normalization,
+    identity_pools,
+    spatial_means,
+    split_phases,
+)
 
 RULES = [
     rule
-    for module in (fixed_reshapes, identity_pools, spatial_means, fold_normalization, split_phases)
+    for module in (
+        fixed_reshapes,
+        identity_pools,
+        spatial_means,
+        channel_order,
+        fold_normalization,
+        split_phases,
+    )
     for rule in module.RULES
 ]
 
