@@ -11,35 +11,49 @@ const [THICKEST_RULE, THICKEST_STROKE, NARROWEST_SHADOW, WIDEST_GAP] = [32, 12, 
 const [SMALLEST_PATCH, FAINTEST, GRAIN, SURE, FLOOR] = [4, 12, 5, 64, 5];
 
 function grid(width, height, value) {
-  return Array.from({ length: height }, (_, y) => new Int16Array(width).map((_, x) => value(x, y)));
+  return Array.from({ length: height }, (_, y) => {
+    const row = new Int16Array(width);
+    for (let x = 0; x < width; x++) row[x] = value(x, y);
+    return row;
+  });
 }
 
 const like = (other, value) => grid(other[0].length, other.length, value);
 const toGrid = ({ width, height, pixels }) => grid(width, height, (x, y) => pixels[y * width + x]);
-const transposed = (rows) => grid(rows.length, rows[0].length, (x, y) => rows[x][y]);
 const flipped = (rows) => [...rows].reverse();
 const longer = (rows) => Math.max(rows.length, rows[0].length);
 const over = (a, b) => Math.floor(a / b);
 const sum = (values) => values.reduce((a, b) => a + b, 0);
 
-/** The least or the greatest value within `reach`, along a row. */
-function spread(row, reach, pick) {
+// Written out, since it runs often, and a callback for each pixel takes several times as long.
+function transposed(rows) {
+  return Array.from(rows[0], (_, x) => {
+    const column = new Int16Array(rows.length);
+    for (let y = 0; y < rows.length; y++) column[y] = rows[y][x];
+    return column;
+  });
+}
+
+/** The greatest value within `reach` along a row, or else the least. */
+function spread(row, reach, greatest) {
   for (let reached = 0, step; reached < reach; reached += step) {
     step = Math.min(reached + 1, reach - reached);
     const [before, last] = [row, row.length - 1];
     row = new Int16Array(row.length);
     for (let x = 0; x <= last; x++) {
-      row[x] = pick(before[Math.max(x - step, 0)], before[x], before[Math.min(x + step, last)]);
+      const left = before[Math.max(x - step, 0)];
+      const right = before[Math.min(x + step, last)];
+      row[x] = greatest ? Math.max(left, before[x], right) : Math.min(left, before[x], right);
     }
   }
   return row;
 }
 
-const widened = (rows) => rows.map((row) => spread(row, 1, Math.max));
+const widened = (rows) => rows.map((row) => spread(row, 1, true));
 
 /** Each row without the peaks that are narrower than `width`. */
 function opened(rows, width) {
-  return rows.map((row) => spread(spread(row, width >> 1, Math.min), width >> 1, Math.max));
+  return rows.map((row) => spread(spread(row, width >> 1, false), width >> 1, true));
 }
 
 const openedBothWays = (rows, width) => transposed(opened(transposed(opened(rows, width)), width));
@@ -48,7 +62,7 @@ const openedBothWays = (rows, width) => transposed(opened(transposed(opened(rows
 function follow(dark, start, run) {
   let above = start[0];
   return start.map((row, y) => {
-    const from = y % run ? above : spread(above, 1, Math.max);
+    const from = y % run ? above : spread(above, 1, true);
     return (above = row.map((value, x) => Math.min(Math.max(value, from[x]), dark[y][x])));
   });
 }

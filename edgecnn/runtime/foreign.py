@@ -64,10 +64,9 @@ class ForeignFile:
             self._name,
         )
         count = found[self.output].shape[1]
-        names: Any = self._map_keys(self.output) or list(map(str, range(max(count, 2))))
-        self.card = Card(
-            names if labels is None else labels, rule, precision=self._precision(), output=kind
-        )
+        own = self._map_keys(self.output) or list(map(str, range(max(count, 2))))
+        names: Any = own if labels is None else labels
+        self.card = Card(names, rule, precision=self._precision(), output=kind)
         self.card.check_outputs(count, self._name)
 
     def run(self, pixels: np.ndarray, call: Call, batch: int | None = None) -> np.ndarray:
