@@ -198,7 +198,7 @@ bool is_cropped_tight(const Image &image) {
         strong += is_strong, marked += marks.at(x, y) > peak / 4;
     }
   if (peak < kDeepestShadow || strong / (middle * middle) < kLeastInked) return false;
-  if (std::max(image.width, image.height) > 2 * std::min(image.width, image.height)) return true;
+  if (image.height > 2 * image.width) return true;
   const auto count = [](const Row &row) { return std::accumulate(row.begin(), row.end(), 0); };
   return std::min(count(rows), count(columns)) > middle && marked / (middle * middle) < kMostInked;
 }

@@ -156,7 +156,7 @@ function isCroppedTight(image) {
   const middle = crop(marks, [0, THUMBNAIL], [0, THUMBNAIL], -MARGIN).pixels;
   const share = (level) => middle.filter((value) => value > level).length / middle.length;
   if (peak < DEEPEST_SHADOW || share(strong) < LEAST_INKED) return false;
-  if (Math.max(image.width, image.height) > 2 * Math.min(image.width, image.height)) return true;
+  if (image.height > 2 * image.width) return true;
   const span = (rows) => rows.filter((row) => highest(row) > strong).length;
   const least = Math.min(span(toGrid(marks)), span(transposed(toGrid(marks))));
   return least > THUMBNAIL - 2 * MARGIN && share(peak >> 2) < MOST_INKED;

@@ -32,13 +32,7 @@ def pixel_table(path: Path, header: list[str], width: int, rows: Iterable[Row]) 
     width = len(header) or width
     side = math.isqrt(width)
     spare = width - side * side
-    kinds = [re.sub("[0-9]+", "#", name) for name in header]
-    pixel_kind = Counter(kinds).most_common(1)[0][0] if header else None
-    named = [i for i, kind in enumerate(kinds) if kind != pixel_kind]
-    if len(named) != spare and (spare != 1 or named):
-        raise DataError(f"{path}: {width} columns are not a label and a square of grey pixels")
-    # With no header to mark the one spare column, either end may be the label.
-    columns = named if len(named) == spare else [0, width - 1]
+    columns = _other_columns(path, header, width, spare)
     kept, pixels = [], bytearray()
     for number, cells in rows:
         if len(cells) != width:
@@ -51,14 +45,31 @@ def pixel_table(path: Path, header: list[str], width: int, rows: Iterable[Row]) 
     if len(columns) > spare:
         end = [_pixels(path, number, [cells[0 if label else 1]])[0] for number, cells in kept]
         flat = np.insert(flat, 0 if label else flat.shape[1], end, axis=1)
-    if header and "#" in str(pixel_kind):  # a spreadsheet sorts pixel10 ahead of pixel2
-        skipped = columns[label or 0 :][:1] if len(columns) > spare else columns
-        names = [name for i, name in enumerate(header) if i not in skipped]
+    skipped = [columns[label or 0]] if len(columns) > spare else columns
+    names = [name for i, name in enumerate(header) if i not in skipped]
+    if len(set(map(_kind, names))) == 1:  # a spreadsheet sorts pixel10 ahead of pixel2
         flat = flat[:, sorted(range(len(names)), key=lambda i: natural(names[i]))]
     dataset = Dataset(str(path), np.ascontiguousarray(flat).reshape(-1, side, side, 1))
     if label is not None:
         dataset = from_names(str(path), dataset.images, labels_in(path, kept, label))
     return in_splits(path, titles, kept, dataset)
+
+
+def _other_columns(path: Path, header: list[str], width: int, spare: int) -> list[int]:
+    """The `spare` columns that hold no pixels. If no header marks the one, either end may be it."""
+    if spare == 1 and (label := find_column(header, LABEL_HEADERS)) is not None:
+        return [label]
+    usual = Counter(map(_kind, header)).most_common(1)[0][0] if header else None
+    named = [i for i, name in enumerate(header) if _kind(name) != usual]
+    if len(named) == spare:
+        return named
+    if spare == 1:
+        return [0, width - 1]
+    raise DataError(f"{path}: {width} columns are not a label and a square of grey pixels")
+
+
+def _kind(name: str) -> str:
+    return re.sub("[0-9]+", "#", name)
 
 
 def _pixels(path: Path, number: int, cells: list[str]) -> bytes:

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
 
+from ..runtime.errors import ImageError
 from ..runtime.predictor import Predictor
 from ..runtime.preprocess import decode_for, resize
 from .latency import Latency
@@ -38,15 +40,19 @@ class Paced:
 
 def measure_stages(predictor: Predictor, paths: Sequence[str]) -> Stages:
     rule, marks = predictor.card.preprocessing, []
-    predictor.predict(paths[0])
+    pixels = np.zeros(rule.shape, np.uint8)
+    predictor.run(pixels[None])
+    decode_for(paths[0], rule)
     for path in paths:
         start = time.perf_counter()
         decoded, read = decode_for(path, rule), time.perf_counter()
-        pixels, resized = resize(decoded, rule), time.perf_counter()
+        with suppress(ImageError):  # a digit model refuses a blank frame, which takes its time too
+            pixels = resize(decoded, rule)
+        resized = time.perf_counter()
         predictor.run(pixels[None])
         marks.append((start, read, resized, time.perf_counter()))
     start = time.perf_counter()
-    predictor.predict_batch(paths)
+    list(predictor.predict_stream(paths, yield_errors=True))
     rate = len(paths) / (time.perf_counter() - start)
     decode_ms, resize_ms, inference_ms = map(float, 1e3 * np.median(np.diff(marks), 0))
     return Stages(len(paths), decode_ms, resize_ms, inference_ms, rate)

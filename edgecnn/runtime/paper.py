@@ -53,7 +53,7 @@ def _is_cropped_tight(image: Image.Image) -> bool:
     strong = 4 * peak // 5
     if peak < _DEEPEST_SHADOW or (middle > strong).mean() < _LEAST_INKED:
         return False
-    if max(image.size) > 2 * min(image.size):  # as narrow as only a 1 is
+    if image.height > 2 * image.width:  # as narrow as only a 1 is
         return True
     span = min(np.count_nonzero(marks.max(axis) > strong) for axis in (0, 1))
     return bool(span > _THUMBNAIL - 2 * _MARGIN and (middle > peak // 4).mean() < _MOST_INKED)

@@ -72,6 +72,8 @@ def test_bench_scenarios_and_limits(colours):
     quick = "bench", "--seconds=0.01"
     done = cli(*quick, "--images", colours, "--rate=100", "--max-size=1MB", "--max-memory=9GB")
     assert done.code == 0 and all(word in done.out for word in ("bundled", "Decode", "Of a core"))
+    Image.new("L", (9, 9)).save("blank.png")
+    assert cli(*quick, "--images=blank.png").code == 0
     done = cli(*quick, "--max-size=45KB", "--max-memory=1MB", "--max-latency=0.001us")
     assert (done.code, done.out.count("MISSED")) == (1, 3)
 

@@ -151,6 +151,7 @@ def test_a_column_for_each_class(scratch):
         ([*PIXELS, "Klasse"], [FLAT, LABELS]),
         (["", "label", *PIXELS], [range(6), LABELS, FLAT]),
         (["label", *sorted(PIXELS)], [LABELS, FLAT[:, np.argsort(PIXELS)]]),
+        (["label", *(b + a for a in "abcdefgh" for b in "abcdefgh")], [LABELS, FLAT]),
         (["id", *PIXELS, "shape"], [range(6), FLAT, LABELS]),
     ],
 )
