@@ -13,6 +13,7 @@ from fastapi import FastAPI, HTTPException, Query, Request
 from pydantic import BaseModel
 from runtime.errors import EdgeCNNError, ImageError
 from runtime.predictor import Predictor
+from runtime.result import THRESHOLD
 from starlette.datastructures import UploadFile
 from starlette.formparsers import MultiPartException, MultiPartParser
 from starlette.requests import ClientDisconnect
@@ -85,7 +86,7 @@ def create_app(predictor: Predictor, max_bytes: int, max_waiting: int) -> FastAP
     async def predict(
         request: Request,
         top: Annotated[int, Query(ge=1, le=1000)] = 5,
-        threshold: Annotated[float, Query(ge=0, le=1)] = 0.5,
+        threshold: Annotated[float, Query(ge=0, le=1)] = THRESHOLD,
     ) -> Answer:
         """Classify one image, sent as the body or as a form's file."""
         nonlocal waiting

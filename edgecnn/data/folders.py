@@ -65,10 +65,16 @@ def _wrapper(folder: Path, tree: Tree) -> str | None:
     return name if _folders(inner) or is_plain else None
 
 
-def _class_names(folder: Path, tree: Tree) -> set[str]:
+def _unwrapped(folder: Path, tree: Tree) -> tuple[Path, Tree]:
+    """The folder and the tree inside any wrappers."""
     while name := _wrapper(folder, tree):
         folder, tree = folder / name, _folders(tree)[name]
-    return set(_folders(tree))
+    return folder, tree
+
+
+def _class_names(folder: Path, tree: Tree) -> set[str]:
+    _, inner = _unwrapped(folder, tree)
+    return set(_folders(inner))
 
 
 def _role(name: str, is_nested: bool) -> str | None:
@@ -119,8 +125,7 @@ def _splits_in_classes(folder: Path, children: Mapping[str, Tree]) -> Splits | N
 
 
 def _split(folder: Path, tree: Tree) -> Dataset:
-    while name := _wrapper(folder, tree):
-        folder, tree = folder / name, _folders(tree)[name]
+    folder, tree = _unwrapped(folder, tree)
     if (folder / _ROBOFLOW_TABLE).is_file():
         return load_table(folder / _ROBOFLOW_TABLE).first("train")
     children = _folders(tree)

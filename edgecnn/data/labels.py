@@ -105,8 +105,7 @@ def _numbered(path: Path, names: list[str]) -> tuple[str, ...] | None:
 def _named_columns(rows: list[Row]) -> list[Row]:
     """Only the index and the name, where a header picks them out."""
     for place, (_, cells) in enumerate(rows[: _MOST_TITLES + 1]):
-        header = list(map(fold, cells))
-        index, name = find_column(header, INDEX_HEADERS), find_column(header, NAME_HEADERS)
+        index, name = find_column(cells, INDEX_HEADERS), find_column(cells, NAME_HEADERS)
         if index is not None and name is not None:
             return [(n, [c[i] for i in (index, name) if i < len(c)]) for n, c in rows[place + 1 :]]
     return rows

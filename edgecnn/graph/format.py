@@ -4,3 +4,5 @@
 OPSET, IR_VERSION = 18, 8
 # In a node's name, this ends the PyTorch module that it came from. Passes add numbers after it.
 SCOPE_END = "|"
+# The operators of a layer, which have its weights.
+WEIGHTED = ("Conv", "Gemm", "MatMul")

@@ -12,11 +12,11 @@ import onnx_ir as ir
 from onnx_ir.passes import common
 
 from ..support.quiet import quietly
+from .format import WEIGHTED
 from .read import read_graph
 
 _WINDOWED = ("Conv", "MaxPool", "AveragePool")
 _GLOBAL = ("Gemm", "GlobalAveragePool", "GlobalMaxPool", "Flatten")
-_WEIGHTED = ("Conv", "Gemm", "MatMul")
 # Where integer operators have their factors and bias, among the scales and zero points.
 _OPERANDS = {"QLinearConv": (0, 3, 8), "QLinearMatMul": (0, 3), "QGemm": (0, 3, 6)}
 _OPERANDS |= {"ConvInteger": (0, 1), "MatMulInteger": (0, 1)}
@@ -83,7 +83,7 @@ def summarize(model: ir.Model) -> tuple[list[NodeSummary], int]:
         alive[output] = _bytes(output)
         peak = max(peak, sum(alive.values()))
         weights = [tensor for tensor in map(stored, node.inputs) if tensor is not None]
-        if learnt := _plain(node) in _WEIGHTED:
+        if learnt := _plain(node) in WEIGHTED:
             weights = [tensor for tensor in map(stored, _operands(node)) if tensor is not None]
         rows.append(
             NodeSummary(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +20,7 @@ from ..graph.taps import tap_feeds
 from ..runtime.card import card_in
 from ..runtime.cores import usable_cores
 from ..runtime.errors import ModelError, first_line
-from ..runtime.foreign import ForeignFile
+from ..runtime.foreign import ForeignFile, all_outputs
 from ..runtime.preprocess import normalize
 from ..runtime.probe import pattern_pixels
 from ..runtime.session import cpu_session, model_contents
@@ -62,10 +63,7 @@ class ForeignModel:
 
     def run(self, pixels: np.ndarray) -> np.ndarray:
         """The original's scores for a uint8 NHWC batch."""
-        return self._file.run(pixels, self._call)
-
-    def _call(self, feed: np.ndarray) -> list[Any]:
-        return self._session.run(None, {self._session.get_inputs()[0].name: feed})
+        return self._file.run(pixels, partial(all_outputs, self._session))
 
     def graph(self, keep_integers: bool = False) -> ir.Model:
         """The graph at our opset, with a float NCHW input, and if possible a dynamic batch."""

@@ -12,12 +12,12 @@ from onnxruntime.quantization import CalibrationMethod, QDQQuantizer, QuantType
 from onnxruntime.quantization.calibrate import TensorsData
 from onnxruntime.quantization.quant_utils import add_infer_metadata
 
+from ..graph.format import WEIGHTED
 from ..graph.rewrites import fourth_channel, rewrite
 from ..graph.standardize import last_step
 from ..support.quiet import quietly
 from .calibrate import Range
 
-WEIGHTED = ("Conv", "Gemm", "MatMul")
 # Operators with an integer kernel. A Q/DQ pair around any other only adds time and error.
 _INTEGER = (
     *WEIGHTED,

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -43,16 +44,11 @@ class ForeignFile:
         self.form = input_form(session, rule, self._name, layout)
         self.notes = []
         if _declares_bgr(session, rule) and not rule.bgr:
+            rule = replace(rule, bgr=True)
             self.notes.append("The file declares BGR order, so the mean and std are read as B,G,R.")
-        self._rule = rule = replace(rule, bgr=rule.bgr or bool(self.notes))
         if self.form.dtype == np.uint8:  # it does its own normalization
-            self._rule = rule = replace(
-                rule, mean=(0,) * rule.channels, std=(1 / 255,) * rule.channels
-            )
-
-        def call(feed: np.ndarray) -> list[Any]:
-            return session.run(None, {session.get_inputs()[0].name: feed})
-
+            rule = replace(rule, mean=(0,) * rule.channels, std=(1 / 255,) * rule.channels)
+        call = partial(all_outputs, session)
         found = self._run_all(pattern_pixels(rule, 2), rule, call, None)
         chosen, kind = split_choice(output, found)
         self.output = choose_output(found, len(labels) if labels else None, chosen, self._name)
@@ -71,7 +67,7 @@ class ForeignFile:
 
     def run(self, pixels: np.ndarray, call: Call, batch: int | None = None) -> np.ndarray:
         """The scores as ``[images, outputs]``. `call` gets batches of one size, if it is given."""
-        return self._run_all(pixels, self._rule, call, batch)[self.output]
+        return self._run_all(pixels, self.card.preprocessing, call, batch)[self.output]
 
     def _run_all(
         self, pixels: np.ndarray, rule: Preprocessing, call: Call, batch: int | None
@@ -123,6 +119,11 @@ class ForeignFile:
         while node and node.operator in _PASSING:
             node = self._producers.get(node.source)
         return node.operator if node else ""
+
+
+def all_outputs(session: Any, feed: np.ndarray) -> list[Any]:
+    """Every output of a session that has one input."""
+    return session.run(None, {session.get_inputs()[0].name: feed})
 
 
 def _declares_bgr(session: Any, rule: Preprocessing) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import cache
 
 import numpy as np
 from PIL import Image
@@ -31,6 +32,7 @@ def probe_image() -> np.ndarray:
     return (shade + np.where(ring | stem, 159 - 40 * c, 0)).astype(np.uint8)
 
 
+@cache  # opening one model asks for them several times
 def pattern_images() -> np.ndarray:
     """Ten RGB pictures that include the extremes: black, white, hard edges and noise."""
     probe = probe_image()
@@ -39,7 +41,9 @@ def pattern_images() -> np.ndarray:
     boards = [255 * ((x // side + y // side) % 2) for side in (4, 24)]
     flat = [0 * x, 0 * x + 255]
     pictures = [probe, 255 - probe, probe[::-1], noise, 255 * ((x // 16 + c) % 2), x * 255 // 319]
-    return np.array([*pictures, *boards, *flat], np.uint8)
+    images = np.array([*pictures, *boards, *flat], np.uint8)
+    images.flags.writeable = False
+    return images
 
 
 def pattern_pixels(rule: Preprocessing, count: int | None = None) -> np.ndarray:

@@ -10,6 +10,7 @@ import numpy as np
 from . import load
 from .runtime.errors import EdgeCNNError, ImageError
 from .runtime.predictor import Predictor
+from .runtime.result import THRESHOLD
 
 
 def predict(predictor: Predictor, images: list[str], threshold: float) -> int:
@@ -51,7 +52,9 @@ def main() -> None:
     parser.add_argument("images", nargs="*")
     parser.add_argument("--provider", choices=["cpu", "cuda"], default="cpu")
     parser.add_argument("--threads", type=int)
-    parser.add_argument("--threshold", type=float, default=0.5, help="for a multi-label model")
+    parser.add_argument(
+        "--threshold", type=float, default=THRESHOLD, help="for a multi-label model"
+    )
     parser.add_argument("--bit-depth", type=int, help="of 16-bit pictures that do not say")
     args = parser.parse_intermixed_args()
     if bool(args.images) != (args.command == "predict"):
