@@ -64,7 +64,5 @@ def __getattr__(name: str) -> Any:
         raise AttributeError(f"module 'edgecnn' has no attribute {name!r}")
     if name in ("export", "inspect", "optimize", "report", "train"):
         import_module(".support.extras", __name__).require_export()
-    if name in ("export", "optimize"):
-        import_module(".support.extras", __name__).require_quantizer()
     module = f".runtime.{_CLASSES[name]}" if name in _CLASSES else f".api.{name}"
     return getattr(import_module(module, __name__), name)

@@ -123,7 +123,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--host", default="127.0.0.1")
     parser.add_argument("--port", type=int, default=8000)
-    parser.add_argument("--provider", choices=["cpu", "cuda"], default="cpu")
+    parser.add_argument("--provider", choices=["cpu", "cuda", "openvino"], default="cpu")
     parser.add_argument("--threads", type=int)
     parser.add_argument("--bit-depth", type=int, help="of 16-bit pictures that do not say")
     parser.add_argument("--max-bytes", type=int, default=32_000_000, help="of a request's body")

@@ -49,7 +49,7 @@ def bench(
     Args:
         models: ONNX files of any origin, or models to export first. By default, the files in
             ``exports/``, or else the bundled LeNet-5.
-        provider: ``"cpu"`` or ``"cuda"``.
+        provider: ``"cpu"``, ``"cuda"`` or ``"openvino"``.
         threads: By default, what `Predictor` chooses.
         batch: Images in one call.
         seconds: Timing for each row.

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -26,14 +27,16 @@ from ..search.images import calibration_count, export_roles
 from ..search.plain import build_plain, with_latencies
 from ..support.outputs import PathLike
 from ..support.progress import say
+from ..support.units import duration
 
 
 @dataclass(frozen=True)
 class ExportedFile:
-    """One precision. `path` is None if it failed, and `latency_ms` if it was not measured.
+    """One precision. `path` is None if it was not written, and `latency_ms` if not measured.
 
-    `failure` says why the verdict is over, and `doubt` why it cannot be told. `comparison` is on
-    the test images if there are any.
+    `failure` says why the verdict is over, and `doubt` why it cannot be told. `miss` names a limit
+    on size or latency that the file is past. `comparison` is on the test images if there are any.
+    `int8_share` is the percentage of its multiply-adds that are done on 8-bit integers.
     """
 
     precision: str
@@ -45,11 +48,13 @@ class ExportedFile:
     doubt: str | None
     images_needed: int | None
     latency_ms: float | None
+    int8_share: float
+    miss: str | None
 
 
 @dataclass(frozen=True)
 class ExportReport:
-    """`passed` is set if every file is within the budget.
+    """`passed` is set if every file is within the budget, but for those that a limit ruled out.
 
     `fastest` is the fastest such file at batch 1 on `machine`, or failing that the fastest written.
     """
@@ -75,6 +80,8 @@ def export(
     out: PathLike = "exports",
     input: str = "uint8-nhwc",
     max_drop: float = DEFAULT_MAX_DROP,
+    max_size: int | None = None,
+    max_latency: float | None = None,
     calibration_images: int | None = None,
     force: bool = False,
     **description: Unpack[Description],
@@ -93,13 +100,16 @@ def export(
         out: The folder.
         input: ``"float-nchw"`` leaves normalization out of the graph.
         max_drop: The top-1 accuracy that a file may lose, in points.
-        calibration_images: The most to calibrate on. By default 128 photos, more if smaller.
+        max_size: In bytes. A larger file is not written.
+        max_latency: In milliseconds, at batch 1 on this machine. A slower file is not written.
+        calibration_images: The most to calibrate on. By default 512 photos, more if smaller.
         force: Replace files made from other weights.
         description: Labels and preprocessing, where the weights do not bring them.
 
     Raises:
-        CheckError: A file was over the budget, and was not written. The others were, and the
-            error's `report` describes all of them. An unproven file is written, and is no error.
+        CheckError: A file was over the budget, or a limit ruled out every file, or one that was
+            asked for by name. The others were written, and the error's `report` describes all of
+            them. An unproven file is written, and is no error.
     """
     asked = [precision] if isinstance(precision, str) else list(precision)
     for one in asked:
@@ -107,7 +117,8 @@ def export(
     check_choice("input", input, INPUTS)
     if calibration_images is not None:
         check_count("calibration_images", calibration_images, 100_000)
-    budget, target = Budget(max_drop), Target(provider)
+    budget = Budget(max_drop, max_latency_ms=max_latency, max_bytes=max_size)
+    target = Target(provider)
     source = open_source(model, weights, description)
     data = bundled_data(source.card) if data is None else data
     can_quantize = data is not None or source.card.precision == "int8"
@@ -115,8 +126,14 @@ def export(
     try:
         machine, works = target.machine(), True
     except ProviderError as error:
+        if max_latency or not target.traits.is_gpu:  # a GPU's files can be made without one
+            raise
         machine, works = this_machine(), False
         notes.append(f"Checked on the CPU; {provider.upper()} latency is unmeasured. {error}")
+    if max_latency and (untimed := set(precisions) - set(target.traits.precisions)):
+        raise InputError(
+            f"{untimed.pop()} is not timed on {provider}, so --max-latency cannot hold"
+        )
     places = {
         p: target if works and p not in target.traits.refuses else Target() for p in precisions
     }
@@ -128,26 +145,31 @@ def export(
         say("Converting to ONNX")
         builder = Builder(source, roles, budget, folder, calibration, input, may_stop_early=True)
         built = {one: build_plain(builder, one, places[one]) for one in precisions}
-        good = list(filter(builder.policy.is_allowed, built.values()))
-        timed = [c for c in good if works and c.precision in target.traits.precisions]
+        accurate = filter(builder.policy.is_allowed, built.values())
+        timed = [c for c in accurate if works and c.precision in target.traits.precisions]
         built |= {c.precision: c for c in with_latencies(builder, timed, target)}
-        files = [_described(builder, built[p], places[p], destination.paths[p]) for p in precisions]
-        notes += destination.deliver(good, [f.precision for f in files if f.failure], budget)
+        files = [_described(builder, c, places[p], destination.path(c)) for p, c in built.items()]
+        good = [built[file.precision] for file in files if file.path]
+        notes += _speed_notes(files)
+        notes += destination.deliver(good, [f.precision for f in files if not f.path], budget)
     fastest = min(
-        (file for file in files if file.latency_ms),
+        (file for file in files if file.path and file.latency_ms),
         key=lambda file: (file.verdict != Verdict.WITHIN, file.latency_ms),
         default=None,
     )
+    # Among the default precisions, a limit only picks those that keep to it.
+    counted = [file for file in files if asked or not good or not file.miss]
     report = ExportReport(
         files=tuple(files),
         fastest=fastest.path if fastest else None,
-        passed=all(file.verdict == Verdict.WITHIN for file in files),
+        passed=all(file.verdict == Verdict.WITHIN and not file.miss for file in counted),
         max_drop=max_drop,
         provider=provider,
         machine=machine,
         notes=(*roles.notes, *builder.notes, *notes),
     )
-    if failures := [f"{f.precision} was not written: {f.failure}" for f in files if f.failure]:
+    unwritten = [file for file in counted if not file.path]
+    if failures := [f"{f.precision} was not written: {f.failure or f.miss}" for f in unwritten]:
         raise CheckError("; ".join(failures), report)
     return report
 
@@ -172,7 +194,8 @@ def _precisions(
 
 
 def _described(builder: Builder, candidate: Candidate, target: Target, path: Path) -> ExportedFile:
-    is_written = builder.policy.is_allowed(candidate)
+    is_accurate, miss = builder.policy.is_allowed(candidate), _miss(candidate, builder.budget)
+    is_written = is_accurate and not miss
     test = builder.test(candidate, target) if is_written else None
     ruling = builder.policy.ruling(candidate, test)
     return ExportedFile(
@@ -181,11 +204,29 @@ def _described(builder: Builder, candidate: Candidate, target: Target, path: Pat
         bytes=candidate.bytes,
         comparison=test or candidate.comparison,
         verdict=ruling.verdict,
-        failure=None if is_written else ruling.reason,
-        doubt=ruling.reason if ruling.verdict == Verdict.CANNOT_TELL else None,
+        failure=None if is_accurate else ruling.reason,
+        doubt=ruling.reason if is_written and ruling.verdict == Verdict.CANNOT_TELL else None,
         images_needed=ruling.images_needed,
         latency_ms=candidate.latency_ms,
+        int8_share=100 * candidate.int8_share,
+        miss=miss if is_accurate else None,
     )
+
+
+def _miss(candidate: Candidate, budget: Budget) -> str | None:
+    if not budget.is_small_enough(candidate.bytes):
+        return f"it has {candidate.bytes:,} bytes, over the limit of {budget.max_bytes:,}"
+    if not budget.is_fast_enough(candidate.latency_ms or 0):
+        found, limit = map(duration, (candidate.latency_ms, budget.max_latency_ms))
+        return f"it takes {found}, over the limit of {limit}"
+    return None
+
+
+def _speed_notes(files: list[ExportedFile]) -> list[str]:
+    times = {file.precision: file.latency_ms for file in files if file.path and file.latency_ms}
+    if times.get("int8", 0) < times.get("fp32", math.inf):
+        return []
+    return ["The 8-bit file is smaller than fp32, but no faster on this machine."]
 
 
 def _default_name(model: PathLike | nn.Module, weights: PathLike | None) -> str:

@@ -40,7 +40,7 @@ def predict(
     Args:
         file: A model file.
         images: Paths of images and folders, or an image's bytes.
-        provider: ``"cpu"`` or ``"cuda"``.
+        provider: ``"cpu"``, ``"cuda"`` or ``"openvino"``.
         threads: CPU threads for inference.
         top: The number of classes to give for each image.
         threshold: For a multi-label model: the probability from which a class is among `labels`.

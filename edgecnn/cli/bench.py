@@ -71,7 +71,8 @@ def _show(report: "Benchmark") -> None:
         print_table(list(rows[0]), (list(row.values()) for row in rows))
         print()
     providers = ", ".join(sorted({timing.provider for timing in report.timings}))
-    print_lines([f"Ran with {providers} on {report.machine}."])
+    machine = str(report.machine).removesuffix(f", {providers}")
+    print_lines([f"Ran with {providers} on {machine}."])
     print_lines(f"MISSED: {line}" for line in report.misses)
 
 

@@ -33,7 +33,7 @@ def _show(found: "Diagnosis") -> None:
         "Usable cores": found.usable_cores,
         "ORT telemetry": "off" if found.telemetry_off else "as ORT_DISABLE_TELEMETRY sets it",
     }
-    print_lines(f"{name:<16}{fact}" for name, fact in facts.items())
+    print_lines(f"{name:<19}{fact}" for name, fact in facts.items())
     print_lines(["", *([f"Problem: {text}" for text in found.problems] or ["No problems."])])
 
 

@@ -1,5 +1,6 @@
 """`edgecnn export`."""
 
+import math
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -32,6 +33,8 @@ def export(
         str, Option(metavar="uint8-nhwc|float-nchw", help="The graph's input.")
     ] = "uint8-nhwc",
     max_drop: Annotated[float, Option(help="Top-1 accuracy that may be lost, in points.")] = 1.0,
+    max_size: shared.MaxSize = None,
+    max_latency: shared.MaxLatency = None,
     calibration_images: Annotated[int | None, Option(help="The most to calibrate on.")] = None,
     force: Annotated[bool, Option("--force", help="Replace files from other weights.")] = False,
     as_json: shared.Json = False,
@@ -56,6 +59,8 @@ def export(
         out=out,
         input=input,
         max_drop=max_drop,
+        max_size=shared.byte_count("max-size", max_size),
+        max_latency=shared.quantity("max-latency", max_latency, shared.MILLISECONDS),
         calibration_images=calibration_images,
         force=force,
         **description,
@@ -72,17 +77,26 @@ def _show(report: "ExportReport") -> None:
         found, name = file.comparison, file.path or f"({file.precision})"
         figures = f"{found.images:,}", percent(found.accuracy), percent(found.agreement), found.drop
         latency, verdict = duration(file.latency_ms), verdict_words(file.verdict)
-        rows.append((name, size(file.bytes), *figures, latency, verdict))
-    print_table(
-        ("File", "Size", "Images", "Accuracy", "Agreement", "Drop [95%]", "Latency", "Verdict"),
-        rows,
-    )
+        share = f"{math.floor(file.int8_share)}%"  # 100% only if it is all
+        rows.append(
+            (
+                name,
+                size(file.bytes),
+                share,
+                *figures,
+                latency,
+                "past a limit" if file.miss else verdict,
+            )
+        )
+    accuracy = "Images", "Accuracy", "Agreement", "Drop [95%]"
+    print_table(("File", "Size", "In int8", *accuracy, "Latency", "Verdict"), rows)
     found = report.files[0].comparison
     if found.reference_accuracy is not None:
         lines.append(f"The source scores {percent(found.reference_accuracy)}.")
     estimate = " The drop (~) is an estimate, made without labels." if found.drop.estimated else ""
     lines.append(f"Drops are in points, against a budget of {report.max_drop:g}.{estimate}")
     lines += [f"{file.path} is unproven: {file.doubt}." for file in report.files if file.doubt]
+    lines += [f"{one.precision} was not written: {one.miss}." for one in report.files if one.miss]
     if report.fastest:
         is_unproven = any(file.doubt for file in report.files if file.path == report.fastest)
         kind = "unproven" if is_unproven else "passing"

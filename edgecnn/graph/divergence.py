@@ -11,6 +11,7 @@ from ..runtime.card import Card
 from .taps import tap
 
 _LARGEST_ROUNDING = 0.1  # even int8 adds less error than this at one node
+_TINY = 1e-30
 _NOT_FINITE = 1e9  # stands for NaN and infinity, so that differences can be taken
 
 
@@ -19,18 +20,35 @@ def node_errors(
 ) -> dict[str, float]:
     """The relative error after each node, by the names that both graphs have.
 
-    Conversion keeps the names. A node whose shape differs has an infinite error.
+    Conversion keeps the names. A node whose shape differs has an infinite error, but for the
+    changes that an int8 graph makes.
     """
     theirs = {value.name: value for value in _computed(candidate)}
     shared = [value for value in _computed(reference) if value.name in theirs]
     twins = [theirs[value.name] for value in shared]
     [expected] = tap(reference, list(map(as_consumed, shared)), card, [pixels])
     [found] = tap(candidate, list(map(as_consumed, twins)), card, [pixels])
+    if any(node.op_type == "QuantizeLinear" for node in candidate.graph):
+        found = [_in_float_terms(b, a) for a, b in zip(expected, found, strict=True)]
     return {
         str(node.name): relative_error(a, b) if a.shape == b.shape else np.inf
         for node, a, b in zip((twin.producer() for twin in twins), expected, found, strict=True)
         if node
     }
+
+
+def _in_float_terms(found: np.ndarray, expected: np.ndarray) -> np.ndarray:
+    """An int8 graph's tensor may have its channels last, more of them, and each one scaled."""
+    if expected.ndim == 4 and not found.size % expected[:, 0].size:
+        images, channels, *sides = expected.shape
+        if found.shape[2:] != expected.shape[2:]:
+            found = found.reshape(images, *sides, -1).transpose(0, 3, 1, 2)
+        found = found[:, :channels]
+    if found.shape != expected.shape or found.ndim < 2:
+        return found
+    others = (0, *range(2, found.ndim))
+    sums = [(found * x).sum(others, float, keepdims=True) for x in (expected, found)]
+    return found * np.maximum(sums[0], 0) / (sums[1] + _TINY)
 
 
 def first_divergence(

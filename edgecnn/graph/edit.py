@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -25,13 +26,33 @@ def add_constant(graph: ir.Graph, array: np.ndarray) -> ir.Value:
     return value
 
 
-def insert(before: ir.Node, op_type: str, *inputs: Any, name: str, **attributes: Any) -> ir.Value:
+def insert(
+    before: ir.Node, op_type: str, *inputs: Any, name: str | None = None, **attributes: Any
+) -> ir.Value:
     """Put a new node ahead of `before`. Arrays among its inputs become initializers."""
     assert isinstance(before.graph, ir.Graph)
     values = [add_constant(before.graph, x) if isinstance(x, np.ndarray) else x for x in inputs]
     node = ir.node(op_type, values, attributes, name=name)
     before.prepend(node)
     return node.outputs[0]
+
+
+def repeat(before: ir.Node, node: ir.Node, *inputs: Any) -> ir.Value:
+    """Put a copy of `node` ahead of `before`, with these in place of its first inputs."""
+    inputs += tuple(node.inputs[len(inputs) :])
+    return insert(before, node.op_type, *inputs, name=None, **node.attributes)
+
+
+def computed_inputs(node: ir.Node) -> list[ir.Value]:
+    """Its inputs other than constants."""
+    return [value for value in node.inputs if value is not None and constant(value) is None]
+
+
+def source(node: ir.Node, index: int = 0) -> ir.Value:
+    """An input that is known to be there."""
+    value = node.inputs[index]
+    assert value is not None
+    return value
 
 
 def emit(op: Any, op_type: str, *inputs: Any, like: ir.Value, **attributes: Any) -> ir.Value:
@@ -58,6 +79,25 @@ def pads(node: ir.Node) -> bool:
     """Whether a convolution or a pooling reads past the edge of its input."""
     automatic = node.attributes.get_string("auto_pad", "NOTSET") not in ("NOTSET", "VALID")
     return automatic or ints(node, "pads", 0) != {0}
+
+
+def padding(conv: ir.Node, sides: Sequence[int], kernel: Sequence[int]) -> list[tuple[int, int]]:
+    """What a 2-D convolution adds before and after each of its input's `sides`."""
+    mode = conv.attributes.get_string("auto_pad", "NOTSET")
+    if not mode.startswith("SAME"):
+        top, left, bottom, right = conv.attributes.get_ints("pads") or [0] * 4
+        return [(top, bottom), (left, right)]
+    found = []
+    for side, size, stride in zip(sides, kernel, pair(conv, "strides"), strict=True):
+        total = max((side - 1) // stride * stride + size - side, 0)
+        halves = total // 2, total - total // 2
+        found.append(halves if mode == "SAME_UPPER" else halves[::-1])
+    return found
+
+
+def pair(conv: ir.Node, name: str) -> list[int]:
+    """A 2-D convolution's strides or dilations."""
+    return list(conv.attributes.get_ints(name) or (1, 1))
 
 
 def has_fixed_weights(conv: ir.Node) -> bool:

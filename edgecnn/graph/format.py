@@ -6,3 +6,10 @@ OPSET, IR_VERSION = 18, 8
 SCOPE_END = "|"
 # The operators of a layer, which have its weights.
 WEIGHTED = ("Conv", "Gemm", "MatMul")
+# These treat each value alone, whatever the tensor's shape.
+ELEMENTWISE = (
+    *("Add", "Sub", "Mul", "Div", "Relu", "LeakyRelu", "Clip", "Elu", "Erf", "Softplus", "Tanh"),
+    *("Sigmoid", "HardSigmoid", "HardSwish", "Mish"),
+)
+# A file is called int8 if at least this share of its multiply-adds are on 8-bit integers.
+LEAST_INT8_SHARE = 0.9

@@ -13,6 +13,7 @@ from onnx_ir.passes import common
 
 from ..support.quiet import quietly
 from .format import WEIGHTED
+from .qdq import levels_behind
 from .read import read_graph
 
 _WINDOWED = ("Conv", "MaxPool", "AveragePool")
@@ -21,6 +22,7 @@ _GLOBAL = ("Gemm", "GlobalAveragePool", "GlobalMaxPool", "Flatten")
 _OPERANDS = {"QLinearConv": (0, 3, 8), "QLinearMatMul": (0, 3), "QGemm": (0, 3, 6)}
 _OPERANDS |= {"ConvInteger": (0, 1), "MatMulInteger": (0, 1)}
 _QUANTIZING = ("QuantizeLinear", "DequantizeLinear")
+_UNPACKING = ("DequantizeLinear", "Cast", "Mul", "Reshape", "Transpose", "Tile", "Expand")
 # From ONNX Runtime's compatibility table: the first release with each opset and IR version.
 _RELEASES = [("1.10", 15, 8), ("1.11", 16, 8), ("1.12", 17, 8), ("1.14", 18, 8)]
 _RELEASES += [("1.16", 19, 9), ("1.17", 20, 9), ("1.18", 21, 10)]
@@ -59,16 +61,17 @@ def oldest_runtime(model: ir.Model) -> str:
 
 
 def stored(value: ir.Value | None) -> ir.TensorProtocol | None:
-    """The constant behind `value`, through its dequantization if it has one."""
-    node = value.producer() if value else None
-    if node and node.op_type == "DequantizeLinear":
+    """The constant behind `value`, through the steps that unpack it."""
+    while value and (node := value.producer()) and node.op_type in _UNPACKING:
+        if any(other and stored(other) is None for other in node.inputs[1:]):
+            return None
         value = node.inputs[0]
     return ir.convenience.get_const_tensor(value) if value else None
 
 
 def summarize(model: ir.Model) -> tuple[list[NodeSummary], int]:
     """A row for each node, and the most activation bytes alive at once in this order."""
-    nodes = [n for n in model.graph if n.op_type not in (*_QUANTIZING, "Constant")]
+    nodes = [n for n in model.graph if n.op_type not in _QUANTIZING and not _is_fixed(n)]
     fields: dict[ir.Value, tuple[float, int]] = {}  # size and stride
     last_reader = {
         _origin(value): i for i, node in enumerate(nodes) for value in node.inputs if value
@@ -90,7 +93,7 @@ def summarize(model: ir.Model) -> tuple[list[NodeSummary], int]:
                 name=str(node.name),
                 operator=node.op_type,
                 shape=_shape(output),
-                precision=_precision(output, weights if learnt else []),
+                precision=_precision(node, weights if learnt else []),
                 parameters=sum(t.size for t in weights if learnt or t.dtype.is_floating_point()),
                 macs=_macs(node),
                 receptive_field=int(size) if math.isfinite(size) else None,
@@ -101,6 +104,21 @@ def summarize(model: ir.Model) -> tuple[list[NodeSummary], int]:
             value: n for value, n in alive.items() if last_reader.get(value, len(nodes)) > index
         }
     return rows, peak
+
+
+def int8_share(model: ir.Model) -> float:
+    """The share of the layers' multiply-adds that are done on 8-bit integers."""
+    # A product with constants on the left is a mean over positions, not a layer.
+    means = {
+        n.name for n in model.graph if n.op_type == "MatMul" and stored(n.inputs[0]) is not None
+    }
+    rows = [row for row in summarize(model)[0] if row.name not in means]
+    integers = sum(row.macs for row in rows if row.precision in ("int8", "uint8"))
+    return integers / max(sum(row.macs for row in rows), 1)
+
+
+def _is_fixed(node: ir.Node) -> bool:
+    return stored(node.outputs[0]) is not None
 
 
 def _plain(node: ir.Node) -> str:
@@ -141,10 +159,15 @@ def _bytes(value: ir.Value) -> int:
     return math.prod(shape) * (1 if _is_quantized(value) else int(value.dtype.itemsize))
 
 
-def _precision(output: ir.Value, weights: list[ir.TensorProtocol]) -> str:
-    dtype = (
-        weights[0].dtype if weights else ir.DataType.INT8 if _is_quantized(output) else output.dtype
-    )
+def _precision(node: ir.Node, weights: list[ir.TensorProtocol]) -> str:
+    """What it computes in. A layer with a float input does so in float, whatever it stores."""
+    output, x = node.outputs[0], node.inputs[0] if node.inputs else None
+    dtype: ir.DataType | None
+    if weights:
+        reads_integers = node.op_type != _plain(node) or levels_behind(x) is not None
+        dtype = weights[0].dtype if reads_integers else output.dtype or weights[0].dtype
+    else:
+        dtype = ir.DataType.INT8 if _is_quantized(output) else output.dtype
     name = dtype.name.lower() if dtype else "unknown"
     return {"float": "fp32", "float16": "fp16"}.get(name, name)
 

@@ -14,7 +14,10 @@ from ..runtime.providers import CPU, PROVIDERS
 from ..support.zoo import LENET5_FILE
 from .machine import processor
 
-_PACKAGES = ("edgecnn", "numpy", "pillow", "torch", "onnx", "onnxscript", "timm", "torchvision")
+_PACKAGES = (
+    *("edgecnn", "numpy", "pillow", "openvino"),
+    *("torch", "onnx", "onnxscript", "timm", "torchvision"),
+)
 _NOT_RUNTIMES = ("onnxruntime-extensions", "onnxruntime-genai", "onnxruntime-tools")
 _CUDA_PACKAGES = ("nvidia-cuda-runtime", "nvidia-cublas", "nvidia-cudnn")
 

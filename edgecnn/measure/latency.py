@@ -54,16 +54,19 @@ def sample_latency(calls: Mapping[K, Callable[[], object]], seconds: float) -> d
 
 
 def time_rounds(
-    calls: Mapping[K, Callable[[], object]], seconds: float, fewest: int = _FEWEST_ROUNDS
+    calls: Mapping[K, Callable[[], object]],
+    seconds: float,
+    fewest: int = _FEWEST_ROUNDS,
+    turn: float = _TURN_SECONDS,
 ) -> dict[K, list[np.ndarray]]:
     """`sample_latency`, with the durations of each round apart."""
     for call in calls.values():
         call()
-        time_turn(call)
+        time_turn(call, turn)
     turns: dict[K, list[np.ndarray]] = {key: [] for key in calls}
     rounds, end = 0, perf_counter() + seconds * len(calls)
     while rounds < fewest or perf_counter() < end:
         for key, call in calls.items():
-            turns[key].append(time_turn(call))
+            turns[key].append(time_turn(call, turn))
         rounds += 1
     return turns

@@ -25,11 +25,12 @@ class Machine:
     system: str
     onnxruntime: str
     gpu: str | None = None
+    library: str | None = None
 
     def __str__(self) -> str:
         features = f" ({', '.join(self.features)})" if self.features else ""
         parts = (self.gpu, self.processor + features, f"{self.cores} cores", self.system)
-        return f"{', '.join(filter(None, parts))}, ONNX Runtime {self.onnxruntime}"
+        return ", ".join([*filter(None, parts), self.library or f"ONNX Runtime {self.onnxruntime}"])
 
 
 def processor() -> tuple[str, tuple[str, ...]]:
@@ -40,12 +41,12 @@ def processor() -> tuple[str, tuple[str, ...]]:
     return name, tuple(feature for feature in _FEATURES if feature in flags)
 
 
-def this_machine(gpu: str | None = None) -> Machine:
-    """This machine, with the name of the `gpu` that ran, if one did."""
+def this_machine(gpu: str | None = None, library: str | None = None) -> Machine:
+    """This machine, with the `gpu` that ran, or a `library` other than ONNX Runtime."""
     from ..runtime.session import ort  # `doctor` needs this file where that import fails
 
     system = f"{platform.system()} {platform.machine()}"
-    return Machine(*processor(), usable_cores(), system, ort.__version__, gpu)
+    return Machine(*processor(), usable_cores(), system, ort.__version__, gpu, library)
 
 
 def peak_memory() -> int | None:

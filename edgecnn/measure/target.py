@@ -35,7 +35,7 @@ class Target:
 
     def machine(self) -> Machine:
         """What timings here hold for. Raises `ProviderError` if the provider cannot work."""
-        return this_machine(self.traits.engine.find_device())
+        return this_machine(self.traits.engine.find_device(), self.traits.engine.library())
 
     def open(self, file: ModelLike) -> Predictor:
         """A predictor that runs `batch` images at once."""

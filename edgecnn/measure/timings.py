@@ -71,7 +71,8 @@ def time_files(
         yield Timing(
             file=names[file],
             bytes=model_size(file),
-            provider=target.traits.onnxruntime_name,  # no session falls back to another
+            # No engine falls back to another.
+            provider=target.traits.engine.library() or target.traits.onnxruntime_name,
             threads=workload.threads,
             batch=target.batch,
             cold=measure_cold_start(file, target, shape),

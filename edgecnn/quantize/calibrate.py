@@ -1,88 +1,130 @@
-"""What values each tensor takes on real images, in memory that does not grow with their size."""
+"""What values each channel of each tensor takes on real images, without keeping the tensors."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+import math
+from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import islice
 
 import numpy as np
 import onnx_ir as ir
 
 from ..data.pixels import Pixels
-from ..graph.taps import tap
+from ..graph.taps import feed, tap
 from ..runtime.card import Card
+from .layers import Layer, find_layers
 
-Range = tuple[float, float]
-_SAMPLES = 100_000  # of each tensor: enough to see the rare large values that set a range
-# The shares of the full range that `least_error` tries, 14% apart.
-_CLIPPINGS = np.geomspace(0.05, 1, 24)
+# Fitting keeps a tensor or two of each image in memory, in bytes. The largest may take this much.
+FITTING_BYTES = 320 << 20
+# A layer is fitted to this many of its outputs for each weight in a patch, within these limits.
+_SAMPLES_PER_WEIGHT, _FEWEST_SAMPLES, _MOST_SAMPLES = 16, 2048, 16384
+# Past this, images share a row of extremes, so that memory stops growing with their number.
+_MOST_ROWS = 1024
+
+
+class Observed:
+    """One tensor. `lows` and `highs` are ``[images, channels]``, and `shape` is for one image."""
+
+    def __init__(self, example: np.ndarray, axis: int, images: int) -> None:
+        self.shape, self.size, self.axis = example.shape, example.size, axis
+        self.channels = example.shape[axis] if example.ndim > 1 else 1
+        self.lows = np.full((min(images, _MOST_ROWS), self.channels), np.inf, np.float32)
+        self.highs = -self.lows
+        self._sums, self._count = np.zeros((2, self.channels)), 0
+
+    @property
+    def positions(self) -> int:
+        return self.size // self.channels
+
+    @property
+    def mean_square(self) -> np.ndarray:
+        return self._sums[1] / (self._count * self.positions)
+
+    @property
+    def variance(self) -> np.ndarray:
+        mean = self._sums[0] / (self._count * self.positions)
+        return np.maximum(self.mean_square - mean**2, 0)
+
+    def by_channel(self, array: np.ndarray) -> np.ndarray:
+        """``[channels, positions]``."""
+        return (np.moveaxis(array, self.axis, 0) if array.ndim > 1 else array).reshape(
+            self.channels, -1
+        )
+
+    @np.errstate(over="ignore", invalid="ignore")
+    def add(self, array: np.ndarray) -> None:
+        values, row = self.by_channel(array), self._count % _MOST_ROWS
+        np.minimum(self.lows[row], values.min(1), out=self.lows[row])
+        np.maximum(self.highs[row], values.max(1), out=self.highs[row])
+        self._sums += np.einsum("cp->c", values), np.einsum("cp,cp->c", values, values)
+        self._count += 1
 
 
 @dataclass
-class Observed:
-    """Each image's extremes, and a random sample of all the values."""
+class Targets:
+    """For each image, some positions of a layer's output, and its ``[channels, positions]``."""
 
-    lows: list[float] = field(default_factory=list)
-    highs: list[float] = field(default_factory=list)
-    samples: list[np.ndarray] = field(default_factory=list)
+    positions: list[np.ndarray] = field(default_factory=list)
+    outputs: list[np.ndarray] = field(default_factory=list)
 
 
-def observe(model: ir.Model, card: Card, pixels: Pixels) -> dict[str, Observed]:
-    """Run the images once. A tensor that only feeds a ReLU shares the ReLU's record."""
+@dataclass
+class Calibration:
+    """`tensors` and `targets` go by name. The targets are for the first `fitted` images."""
+
+    tensors: dict[str, Observed]
+    targets: dict[str, Targets]
+    fitted: int
+    images: Pixels
+    card: Card
+
+    def of(self, value: ir.Value) -> Observed:
+        return self.tensors[str(value.name)]
+
+    def feeds(self) -> Iterator[np.ndarray]:
+        """The graph's input for each image that has targets."""
+        for image in islice(_one_by_one(self.images), self.fitted):
+            yield feed(image, self.card)["image"]
+
+
+def calibrate(model: ir.Model, card: Card, images: Pixels) -> Calibration:
+    """Run the images through the float graph once."""
     graph, random = model.graph, np.random.default_rng(0)
-    floats = [v for v in (*graph.inputs, *(v for n in graph for v in n.outputs)) if _is_float(v)]
-    tapped = [value for value in floats if _watched(value) is value]
-    found = {value: Observed() for value in tapped}
-    share = -(-_SAMPLES * pixels.rule.batch // max(len(pixels), pixels.rule.batch))
-    for arrays in tap(model, tapped, card, pixels.batches("Calibrating")):
-        for record, array in zip(found.values(), arrays, strict=True):
-            rows = array.reshape(len(array) if array.ndim else 1, -1)
-            record.lows += rows.min(1).tolist()
-            record.highs += rows.max(1).tolist()
-            record.samples.append(rows.ravel()[random.integers(rows.size, size=share)])
-    return {str(value.name): found[_watched(value)] for value in floats}
+    values = [*graph.inputs, *(value for node in graph for value in node.outputs)]
+    values = [value for value in values if value.dtype == ir.DataType.FLOAT]
+    layers = list(find_layers(graph).values())
+    found = Calibration({}, {layer.name: Targets() for layer in layers}, 0, images, card)
+    for number, contents in enumerate(tap(model, values, card, _one_by_one(images))):
+        arrays = {value: array for value, array in zip(values, contents, strict=True) if array.size}
+        if not number:
+            found.tensors = {
+                str(value.name): Observed(array, _channel_axis(value), len(images))
+                for value, array in arrays.items()
+            }
+            largest = max(array.size for array in arrays.values())
+            found.fitted = min(len(images), max(FITTING_BYTES // largest, 1))
+        for value, array in arrays.items():
+            found.of(value).add(array)
+        for layer in layers if number < found.fitted else ():
+            seen, targets = found.of(layer.node.outputs[0]), found.targets[layer.name]
+            count = min(math.ceil(_samples(layer, seen) / found.fitted), seen.positions)
+            targets.positions.append(chosen := random.choice(seen.positions, count, replace=False))
+            targets.outputs.append(seen.by_channel(arrays[layer.node.outputs[0]])[:, chosen])
+    return found
 
 
-def _is_float(value: ir.Value) -> bool:
-    return value.dtype == ir.DataType.FLOAT
+def _samples(layer: Layer, output: Observed) -> int:
+    """An error in a bias repeats at every position, so large maps get more samples too."""
+    wanted = max(_SAMPLES_PER_WEIGHT * layer.weights[0].size, 2 * output.positions)
+    return min(max(wanted, _FEWEST_SAMPLES), _MOST_SAMPLES)
 
 
-def _watched(value: ir.Value) -> ir.Value:
-    users = value.consumers()
-    if value.producer() and not value.is_graph_output() and [x.op_type for x in users] == ["Relu"]:
-        return _watched(users[0].outputs[0])
-    return value
+def _channel_axis(value: ir.Value) -> int:
+    """The last one around a matrix product, as in ConvNeXt. Elsewhere it follows the batch."""
+    around = {node.op_type for node in (value.producer(), *value.consumers()) if node}
+    return -1 if "MatMul" in around and "Conv" not in around else 1
 
 
-def min_max(seen: Observed) -> Range:
-    """Clips nothing."""
-    return min(seen.lows), max(seen.highs)
-
-
-def mean_extremes(seen: Observed) -> Range:
-    """The range of an average image, which one unusual image cannot stretch."""
-    return float(np.mean(seen.lows)), float(np.mean(seen.highs))
-
-
-def least_error(seen: Observed) -> Range:
-    """The range at which rounding and clipping together cost the least squared error."""
-    values, (low, high) = np.sort(np.concatenate(seen.samples)), min_max(seen)
-    lows, highs = min(low, 0) * _CLIPPINGS, max(high, 0) * _CLIPPINGS
-    below = np.array([((values[: values.searchsorted(x)] - x) ** 2).sum() for x in lows])
-    above = np.array([((values[values.searchsorted(x) :] - x) ** 2).sum() for x in highs])
-    # Rounding to steps of size s errs by s * s / 12 in the mean square. Zeros stay exact.
-    rounding = np.count_nonzero(values) * ((highs - lows[:, None]) / 255) ** 2 / 12
-    i, j = np.unravel_index((below[:, None] + above + rounding).argmin(), rounding.shape)
-    return float(lows[i]), float(highs[j])
-
-
-METHODS: dict[str, Callable[[Observed], Range]] = {
-    "min-max": min_max,
-    "mean-extremes": mean_extremes,
-    "least-error": least_error,
-}
-
-
-def choose_ranges(observed: Mapping[str, Observed], method: str) -> dict[str, Range]:
-    """Each tensor's range by one of the `METHODS`."""
-    return {name: METHODS[method](seen) for name, seen in observed.items()}
+def _one_by_one(images: Pixels) -> Iterator[np.ndarray]:
+    return (image[None] for batch in images.batches("Calibrating") for image in batch)

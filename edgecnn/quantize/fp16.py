@@ -15,7 +15,7 @@ import onnx_ir as ir
 from onnx_ir.passes import common
 
 from ..graph.edit import add_constant, constant
-from .calibrate import Observed, min_max
+from .calibrate import Observed
 
 # Half of fp16's largest number, to leave room for images brighter than those seen.
 _LIMIT = 65504 / 2
@@ -29,7 +29,8 @@ def peaks(model: ir.Model, observed: Mapping[str, Observed]) -> dict[str, float]
 
     def peak(value: ir.Value | None) -> float:
         if value is not None and value.name in observed:
-            return max(map(abs, min_max(observed[str(value.name)])))
+            seen = observed[str(value.name)]
+            return float(np.maximum(seen.highs.max(), -seen.lows.min()))
         array = constant(value)
         if array is None or array.dtype.kind != "f" or not array.size:
             return 0

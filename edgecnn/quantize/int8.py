@@ -1,96 +1,83 @@
-"""Static int8: uint8 activations and per-channel weights, as Q/DQ pairs."""
+"""Static int8, as standard quantize and dequantize steps around float operators."""
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 
 import numpy as np
-import onnx
 import onnx_ir as ir
 from onnx_ir.passes import common
-from onnxruntime.quantization import CalibrationMethod, QDQQuantizer, QuantType
-from onnxruntime.quantization.calibrate import TensorsData
-from onnxruntime.quantization.quant_utils import add_infer_metadata
 
-from ..graph.format import WEIGHTED
-from ..graph.rewrites import fourth_channel, rewrite
-from ..graph.standardize import last_step
-from ..support.quiet import quietly
-from .calibrate import Range
-
-# Operators with an integer kernel. A Q/DQ pair around any other only adds time and error.
-_INTEGER = (
-    *WEIGHTED,
-    *("Relu", "Clip", "LeakyRelu", "Sigmoid", "Add", "Mul", "Concat"),
-    *("MaxPool", "AveragePool", "GlobalAveragePool", "Reshape", "Flatten", "Transpose"),
-)
-
-
-def layers(model: ir.Model) -> dict[str, list[str]]:
-    """Each convolution or dense layer by name, with the nodes that share its precision.
-
-    Those are its own and the ones after it, up to the next layer. Normalization ahead of the
-    first, and a final softmax or sigmoid, belong to none.
-    """
-    found: dict[str, list[str]] = {}
-    last, current = last_step(model.graph), []
-    for node in model.graph:
-        if node is last and node.op_type in ("Softmax", "Sigmoid"):
-            break
-        if node.op_type in WEIGHTED:
-            current = found[str(node.name)] = []
-        current.append(str(node.name))
-    return found
+from ..graph.edit import source
+from ..runtime.errors import CheckError
+from ..support.progress import track
+from .activations import round_activations
+from .calibrate import Calibration
+from .float_layers import between_floats, errors_around
+from .float_sums import sums_worth_floats
+from .importance import channel_importance
+from .layers import Layer, find_layers
+from .noise import Noise
+from .pixels import pixel_levels, pixel_scales
+from .placement import Placement, place
+from .scales import Scale, choose_scales
+from .sensitivity import Sensitivity
+from .stages import Stages
+from .weights import Job, quantize_layer
 
 
-def quantize(
-    model: ir.Model, ranges: Mapping[str, Range], in_float: Collection[str] = ()
-) -> onnx.ModelProto:
-    """A quantized copy of `model`, but for the `layers` named in `in_float`."""
-    chosen = {name for key, names in layers(model).items() if key not in in_float for name in names}
-    first = next((node for node in model.graph if node.op_type in WEIGHTED), None)
-    if first and first.name in chosen and (image := first.inputs[0]) and image.name in ranges:
-        ranges = {**ranges, fourth_channel.PADDED: ranges[str(image.name)]}
-        rewrite(model := model.clone(), fourth_channel.RULES)
-    proto = ir.to_proto(model)
-    add_infer_metadata(proto)  # the shapes are there; without this it copies the model to add them
-    arrays = {name: tuple(np.array(x, np.float32) for x in pair) for name, pair in ranges.items()}
-    with quietly():
-        quantizer = QDQQuantizer(
-            proto,
-            per_channel=True,
-            # x86 without VNNI adds pairs of products in 16 bits, which 8-bit weights saturate.
-            reduce_range=True,
-            weight_qType=QuantType.QInt8,
-            activation_qType=QuantType.QUInt8,
-            tensors_range=TensorsData(CalibrationMethod.MinMax, arrays),
-            nodes_to_quantize=[],
-            nodes_to_exclude=[node.name for node in model.graph if node.name not in chosen],
-            op_types_to_quantize=list(_INTEGER),
-            extra_options={},
-        )
-        quantized = ir.from_proto(quantizer.quantize_model())
-    _keep_logits_in_float(quantized, model)
-    common.RemoveUnusedNodesPass()(quantized)
-    common.RemoveUnusedOpsetsPass()(quantized)
-    common.TopologicalSortPass()(quantized)
-    quantized.metadata_props.clear()
-    quantized.producer_name, quantized.producer_version = model.producer_name, None
-    return ir.to_proto(quantized)
+class Quantizer:
+    """Makes int8 copies of one calibrated fp32 graph. Layers go by their nodes' names."""
 
+    def __init__(self, model: ir.Model, seen: Calibration) -> None:
+        self._model, self._seen = model, seen
+        layers = find_layers(model.graph)
+        for node in layers:
+            if not np.isfinite(seen.of(node.outputs[0]).mean_square).all():
+                raise CheckError(f"{seen.card.source.name}: {node.name} gives NaN or infinity")
+        importance = channel_importance(model.graph, layers, seen)
+        self._noise = Noise(seen, importance)
+        self._sensitivity = Sensitivity(model, seen)
+        self._float_sums: dict[frozenset[str], set[str]] = {}
 
-def _keep_logits_in_float(quantized: ir.Model, original: ir.Model) -> None:
-    """Rounding the last dense layer's output to 256 levels would make ties between classes."""
-    last: ir.Node | None = last_step(original.graph)
-    if last and last.op_type in ("Softmax", "LogSoftmax", "Sigmoid") and last.inputs[0]:
-        last = last.inputs[0].producer()
-    if last is None or last.op_type != "Gemm":
-        return
-    exact = quantized.graph.node(str(last.name)).outputs[0]
-    for rounding in exact.consumers():
-        if rounding.op_type == "QuantizeLinear":
-            [restoring] = rounding.outputs[0].consumers()
-            rounded = restoring.outputs[0]
-            exact.name, rounded.name = last.outputs[0].name, "rounded"
-            exact.type, exact.shape = rounded.type or exact.type, last.outputs[0].shape
-            rounded.replace_all_uses_with(exact, replace_graph_outputs=True)
+    def quantize(self, in_float: Collection[str] = (), fitted: bool = True) -> ir.Model:
+        """A copy with all weights in 8 bits, in which the layers `in_float` compute in float.
+
+        Without `fitted` it is less accurate and sooner made, with the same size and speed.
+        """
+        model = self._model.clone()
+        graph, seen = model.graph, self._seen
+        placement, scales = self._plan(graph, in_float)
+        jobs = [self._job(layer, placement, scales) for layer in find_layers(graph).values()]
+        round_activations(graph, placement, scales, seen, pixel_levels(placement.rounded))
+        stages = Stages(graph, seen.feeds()) if fitted else None
+        for job in track(jobs, "Fitting the weights") if fitted else jobs:
+            quantize_layer(job, stages, seen.targets[job.layer.name])
+        common.RemoveUnusedNodesPass()(model)
+        return model
+
+    def perhaps_faster_in_float(self) -> tuple[str, ...]:
+        """Small layers whose integer kernels may not make up for the conversions around them."""
+        graph = self._model.graph
+        return between_floats(place(graph, find_layers(graph), self._seen), self._seen)
+
+    def errors(self, in_float: Collection[str]) -> dict[str, float]:
+        """The error from rounding around each layer that is still in int8, the largest first."""
+        return errors_around(*self._plan(self._model.graph, in_float), self._sensitivity)
+
+    def _plan(
+        self, graph: ir.Graph, in_float: Collection[str]
+    ) -> tuple[Placement, dict[ir.Value, Scale]]:
+        layers = {n: layer for n, layer in find_layers(graph).items() if layer.name not in in_float}
+        if (key := frozenset(in_float)) not in self._float_sums:
+            self._float_sums[key] = sums_worth_floats(graph, layers, self._noise, self._sensitivity)
+        sums = [node for node in graph if node.name in self._float_sums[key]]
+        placement = place(graph, layers, self._seen, sums)
+        return placement, choose_scales(placement, self._noise, pixel_scales(placement.rounded))
+
+    def _job(self, layer: Layer, placement: Placement, scales: dict[ir.Value, Scale]) -> Job:
+        x, y = source(layer.node), placement.result(layer.node)
+        if layer.node not in placement.layers:
+            return Job(layer, None, None, self._noise.best_steps(x).sizes)
+        writes = scales[y] if placement.writer(y) else None
+        return Job(layer, scales[x], writes, scales[x].steps.sizes)

@@ -1,4 +1,4 @@
-"""Quantization settings compared by the error of their outputs, on calibration images.
+"""The error in the model's outputs when only some tensors are rounded, on calibration images.
 
 That error is steady on a few images, where a count of changed answers is not, and it leaves the
 validation images to judge.
@@ -6,56 +6,61 @@ validation images to judge.
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from functools import cached_property, partial
+from itertools import islice
 
 import numpy as np
-import onnx
 import onnx_ir as ir
 
-from ..data.pixels import Pixels, in_batches
-from ..evaluate.compare import relative_error
-from ..graph.taps import feed, run_session
-from ..runtime.card import Card
-from ..runtime.cores import usable_cores
-from ..runtime.session import cpu_session
-from ..support.progress import track
-from .calibrate import METHODS, Observed, choose_ranges
-from .int8 import layers, quantize
+from ..graph.edit import insert
+from ..graph.standardize import last_step
+from ..graph.taps import tap_feeds
+from .calibrate import Calibration
+from .scales import Scale
 
-# Calibrations differ in their rare large values, and are few. Layers are many, and differ a lot.
-_BATCHES_FOR_METHODS, _BATCHES_FOR_LAYERS = 16, 4
+_BATCHES = 6  # 24 photos, which tell errors apart that differ by half
 
 
-def best_method(
-    model: ir.Model, card: Card, observed: Mapping[str, Observed], images: Pixels
-) -> str:
-    """The calibration with the least error when every layer is quantized."""
-    feeds = _feeds(images, card, _BATCHES_FOR_METHODS)
-    expected, errors = _run(ir.to_proto(model), feeds), {}
-    for method in track(METHODS, "Comparing calibrations"):
-        proto = quantize(model, choose_ranges(observed, method))
-        errors[method] = relative_error(expected, _run(proto, feeds))
-    return min(errors, key=errors.__getitem__)
+class Sensitivity:
+    def __init__(self, model: ir.Model, seen: Calibration) -> None:
+        self._model, self._seen = model, seen
+
+    def error(self, values: Iterable[ir.Value], scales: Mapping[ir.Value, Scale]) -> float:
+        """The mean squared error when these tensors are rounded, in an otherwise float graph.
+
+        What all images share is left out, as biases take it up. So is what all classes share.
+        """
+        model, rounded = self._model.clone(), {value.name: scales[value] for value in values}
+        readers: dict[ir.Value, ir.Value] = {}
+        for node in list(model.graph):
+            for index, value in enumerate(node.inputs):
+                if value is not None and value.name in rounded:
+                    if value not in readers:
+                        readers[value] = _simulated(node, value, rounded[value.name])
+                    node.replace_input_with(index, readers[value])
+        errors = self._logits(model) - self._expected
+        for axis in (axis for axis, length in enumerate(errors.shape) if length > 1):
+            errors -= errors.mean(axis, keepdims=True)
+        return float(np.mean(errors**2))
+
+    @cached_property
+    def _feeds(self) -> list[dict[str, np.ndarray]]:
+        count = _BATCHES * self._seen.images.rule.batch
+        return [{"image": image} for image in islice(self._seen.feeds(), count)]
+
+    @cached_property
+    def _expected(self) -> np.ndarray:
+        return self._logits(self._model)
+
+    def _logits(self, model: ir.Model) -> np.ndarray:
+        last = last_step(model.graph)
+        logits = last.inputs[0] if last.op_type in ("Softmax", "Sigmoid") else None
+        found = tap_feeds(model, [logits or model.graph.outputs[0]], self._feeds)
+        return np.array([array.ravel() for [array] in found], float)
 
 
-def most_sensitive_first(
-    model: ir.Model, card: Card, observed: Mapping[str, Observed], images: Pixels, method: str
-) -> list[str]:
-    """The layers, by the error that each causes when it alone is quantized."""
-    feeds, ranges = _feeds(images, card, _BATCHES_FOR_LAYERS), choose_ranges(observed, method)
-    expected, names, errors = _run(ir.to_proto(model), feeds), list(layers(model)), {}
-    for name in track(names, "Finding the sensitive layers"):
-        proto = quantize(model, ranges, set(names) - {name})
-        errors[name] = relative_error(expected, _run(proto, feeds))
-    return sorted(names, key=lambda name: -errors[name])
-
-
-def _feeds(images: Pixels, card: Card, batches: int) -> list[dict[str, np.ndarray]]:
-    count = min(len(images), batches * images.rule.batch)
-    spread = np.linspace(0, len(images) - 1, count).astype(int)
-    return [feed(images.take(indices), card) for indices in in_batches(spread, images.rule.batch)]
-
-
-def _run(proto: onnx.ModelProto, feeds: list[dict[str, np.ndarray]]) -> np.ndarray:
-    session = cpu_session(proto.SerializeToString(), usable_cores())
-    return np.concatenate([run_session(session, ["logits"], one)[0] for one in feeds])
+def _simulated(before: ir.Node, value: ir.Value, scale: Scale) -> ir.Value:
+    add, steps = partial(insert, before), (scale.step * scale.factors).astype(np.float32)
+    limits = (np.array(level - scale.zero, np.float32) for level in (0, 255))
+    return add("Mul", add("Clip", add("Round", add("Div", value, steps)), *limits), steps)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import io
 import os
-import threading
 from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
@@ -13,12 +12,11 @@ from typing import Any
 import numpy as np
 
 from .cuda_setup import gpu_name, require_cuda
-from .engine import Calls, Engine, Feeds
+from .engine import Calls, Feeds, FixedShapeEngine
 from .errors import ProviderError, first_line
 from .providers import CUDA
 from .session import (
     ModelLike,
-    cpu_session,
     create_session,
     model_name,
     numpy_type,
@@ -105,40 +103,26 @@ class CudaGraph:
         return [value.numpy().copy() for value in self._outputs]
 
 
-class CudaEngine(Engine):
-    """Runs a classifier through two graphs at most: one for full batches, one for single images."""
-
+class CudaEngine(FixedShapeEngine):
     def __init__(self, model: ModelLike, threads: int | None) -> None:
         require_cuda()
-        self.session = cpu_session(model, 1, optimize=False)  # describes the model, never runs it
-        self._model = model
-        self._graphs: dict[int, CudaGraph] = {}
-        self._lock = threading.Lock()
+        super().__init__(model)
 
     @staticmethod
     def find_device() -> str:
         require_cuda()
         return gpu_name()
 
+    def prepare(self, example: Feeds) -> CudaGraph:
+        return CudaGraph(self.model, self.session, example)
+
     def calls(self, feeds: Feeds) -> Calls:
-        graph = CudaGraph(self._model, self.session, feeds)
+        graph = self.prepare(feeds)
         return Calls(partial(graph.run, feeds), graph.replay)
-
-    def run(self, batch: np.ndarray) -> np.ndarray:
-        if len(batch) not in (1, self.full_batch):
-            return np.concatenate([self.run(image[None]) for image in batch])
-        return self.outputs(batch)[0]
-
-    def outputs(self, feed: np.ndarray) -> list[Any]:
-        feeds = {self.session.get_inputs()[0].name: feed}
-        with self._lock:  # also keeps one graph from running while the other is being captured
-            if len(feed) not in self._graphs:
-                self._graphs[len(feed)] = CudaGraph(self._model, self.session, feeds)
-            return self._graphs[len(feed)].run(feeds)
 
     def replay(self, batch: int) -> Callable[[], None]:
         def call() -> None:
-            with self._lock:
-                self._graphs[batch].replay()
+            with self.lock:
+                self.prepared[batch].replay()
 
         return call

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from .session import ModelLike
+from .session import ModelLike, cpu_session
 
 Feeds = Mapping[str, np.ndarray]
 
@@ -25,6 +27,7 @@ class Engine(ABC):
 
     session: Any
     full_batch = 1
+    threads = 1
 
     @abstractmethod
     def __init__(self, model: ModelLike, threads: int | None) -> None: ...
@@ -33,6 +36,11 @@ class Engine(ABC):
     @abstractmethod
     def find_device() -> str | None:
         """The GPU's name, or None for the processor. Raises `ProviderError` if it cannot work."""
+
+    @staticmethod
+    def library() -> str | None:
+        """The name and version of what runs the model, if that is not ONNX Runtime."""
+        return None
 
     @abstractmethod
     def run(self, batch: np.ndarray) -> np.ndarray:
@@ -48,8 +56,41 @@ class Engine(ABC):
 
     def threads_for(self, batch: int) -> int:
         """The processor's threads that a batch of this size runs on."""
-        return 1
+        return self.threads
 
     def replay(self, batch: int) -> Callable[[], object] | None:
         """A call that repeats the last run of this batch size without its copies, if it has any."""
         return None
+
+
+class FixedShapeEngine(Engine):
+    """Prepares the model for two batch sizes at most: full batches, and single images."""
+
+    def __init__(self, model: ModelLike) -> None:
+        self.model = model
+        self.prepared: dict[int, Any] = {}
+        self.lock = threading.Lock()
+
+    @cached_property
+    def session(self) -> Any:
+        return cpu_session(self.model, 1, optimize=False)  # describes the model, never runs it
+
+    @cached_property
+    def input_name(self) -> str:
+        return self.session.get_inputs()[0].name
+
+    @abstractmethod
+    def prepare(self, example: Feeds) -> Any:
+        """An object whose `run` takes inputs of these shapes, from one caller at a time."""
+
+    def run(self, batch: np.ndarray) -> np.ndarray:
+        if len(batch) not in (1, self.full_batch):
+            return np.concatenate([self.run(image[None]) for image in batch])
+        return self.outputs(batch)[0]
+
+    def outputs(self, feed: np.ndarray) -> list[Any]:
+        feeds = {self.input_name: feed}
+        with self.lock:  # also keeps one size from running while the other is being prepared
+            if len(feed) not in self.prepared:
+                self.prepared[len(feed)] = self.prepare(feeds)
+            return self.prepared[len(feed)].run(feeds)

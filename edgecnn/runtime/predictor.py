@@ -44,7 +44,8 @@ class Predictor:
 
     Args:
         model: The file's path, or its bytes.
-        provider: ``"cpu"`` or ``"cuda"``. CUDA raises `ProviderError` rather than use the CPU.
+        provider: ``"cpu"``, ``"cuda"`` or ``"openvino"``. One that cannot run the model raises
+            `ProviderError`, and never hands it to another.
         threads: CPU threads for inference. By default, the cores that the process may use, or
             one for single images on a very small model.
         color: The channel order of colour arrays, ``"rgb"`` or ``"bgr"``.

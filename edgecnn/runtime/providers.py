@@ -19,7 +19,7 @@ class Provider:
     Attributes:
         name: What users call it, which also names its engine's file.
         engine_name: The class in that file.
-        onnxruntime_name: What ONNX Runtime calls it.
+        onnxruntime_name: What ONNX Runtime calls it. Empty for an engine that is called directly.
         fast_precision: The precision that `export` makes for it, besides fp32.
         refuses: The precisions that it has no kernels for.
         is_gpu: Whether it runs on a device of its own.
@@ -45,7 +45,9 @@ class Provider:
 
 CPU = Provider("cpu", "CpuEngine", "CPUExecutionProvider", "int8")
 CUDA = Provider("cuda", "CudaEngine", "CUDAExecutionProvider", "fp16", ("int8",), is_gpu=True)
-PROVIDERS = {provider.name: provider for provider in (CPU, CUDA)}
+# ONNX Runtime's own plugin for OpenVINO finds no device on some processors.
+OPENVINO = Provider("openvino", "OpenVinoEngine", "", "int8")
+PROVIDERS = {provider.name: provider for provider in (CPU, CUDA, OPENVINO)}
 
 
 def find_provider(name: str) -> Provider:

@@ -20,6 +20,7 @@ _CHILDREN: dict[str, dict[int, str]] = {
     "sparse": {1: "tensor", 2: "tensor"},
     "tensor": {13: "external"},
 }
+GRAPH, NODE, INITIALIZER = 7, 1, 5  # a model's field, and two of a graph's
 _FIXED_WIDTHS = {1: 8, 5: 4}
 
 
@@ -70,11 +71,27 @@ def read_producers(model: str | os.PathLike[str] | bytes) -> dict[str, Node]:
             return [data[a:b].decode(errors="replace") for a, b in parts(spans, number)]
 
         producers: dict[str, Node] = {}
-        for span in parts(parts([(0, len(data))], 7), 1):
+        for span in parts(parts([(0, len(data))], GRAPH), NODE):
             inputs, outputs, operator = (texts([span], number) for number in (1, 2, 4))
             node = Node("".join(operator), "".join(inputs[:1]), texts(parts([span], 5), 9))
             producers |= dict.fromkeys(outputs, node)
         return producers
+
+
+def graph_parts(model: str | os.PathLike[str] | bytes, number: int) -> list[bytes]:
+    """The main graph's fields with this number, such as its nodes or its initializers."""
+    with _mapped(model) as data:
+        graphs = [(a, b) for n, a, b in _fields(data, 0, len(data)) if n == GRAPH]
+        return [data[a:b] for span in graphs for n, a, b in _fields(data, *span) if n == number]
+
+
+def field_header(number: int, length: int) -> bytes:
+    """What comes before a field of so many bytes."""
+    header = bytearray([number << 3 | 2])
+    while length > 127:
+        header.append(length & 127 | 128)
+        length >>= 7
+    return bytes([*header, length])
 
 
 @contextmanager

@@ -16,15 +16,18 @@ from ..data.split import sample
 from ..evaluate.budget import MAX_DROP_KEY, NOT_FINITE, Budget, Verdict, numerical_fault
 from ..evaluate.compare import Comparison, RunningComparison
 from ..evaluate.reference import Reference
+from ..graph.int8_file import int8_file
 from ..graph.standardize import standardize
+from ..graph.summary import int8_share, load_graph
 from ..graph.write import add_card, metadata_entry, write_graph
 from ..measure.target import Target
 from ..networks.foreign import ForeignModel
 from ..networks.network import Network
 from ..networks.source import Source, fp32_graph
 from ..networks.weights import checkpoint_bytes
-from ..quantize import fp16, int8
-from ..quantize.calibrate import Observed, choose_ranges, observe
+from ..quantize import fp16
+from ..quantize.calibrate import Calibration, calibrate
+from ..quantize.int8 import Quantizer
 from ..runtime.card import Card
 from ..runtime.errors import some
 from .candidate import Candidate, Recipe
@@ -46,11 +49,15 @@ class Traced:
     source: Source
     model: ir.Model
     card: Card
-    calibration: Pixels
+    images: Pixels
 
     @cached_property
-    def observed(self) -> dict[str, Observed]:
-        return observe(self.model, self.card, self.calibration)
+    def calibration(self) -> Calibration:
+        return calibrate(self.model, self.card, self.images)
+
+    @cached_property
+    def quantizer(self) -> Quantizer:
+        return Quantizer(self.model, self.calibration)
 
 
 class Builder:
@@ -105,6 +112,8 @@ class Builder:
         candidate = Candidate(
             name, recipe.kind, recipe.precision, recipe, size, found, found.estimate, fault
         )
+        if recipe.precision == "int8":
+            candidate = replace(candidate, int8_share=int8_share(load_graph(path)))
         if isinstance(network := self.trace(recipe).source, Network) and recipe.plan:
             trained_on = network.trained_on.extended(self.roles.training_hashes)
             content = checkpoint_bytes(network.module, network.card, trained_on)
@@ -140,10 +149,10 @@ class Builder:
             self._note(f"On the test split, {cause}")
         return running.result()
 
-    def write(self, recipe: Recipe, name: str) -> Path:
-        """The file alone, unchecked."""
+    def write(self, recipe: Recipe, name: str, is_draft: bool = False) -> Path:
+        """The file alone, unchecked. A draft has the size and the speed, but not the accuracy."""
         path, traced = self.folder / f"{name}.onnx", self.trace(recipe)
-        write_graph(self._convert(traced, recipe), path)
+        write_graph(self._convert(traced, recipe, is_draft), path)
         add_card(path, replace(traced.card, precision=recipe.precision), recipe.source_precision)
         return path
 
@@ -169,16 +178,16 @@ class Builder:
         self._traced = Traced(network, model, card, self._calibration.under(card.preprocessing))
         return self._traced
 
-    def _convert(self, traced: Traced, recipe: Recipe) -> onnx.ModelProto:
+    def _convert(self, traced: Traced, recipe: Recipe, is_draft: bool) -> onnx.ModelProto:
         if recipe.precision == recipe.source_precision == "int8":
             assert isinstance(self.source, ForeignModel)
             return ir.to_proto(standardize(self.source.graph(keep_integers=True), traced.card))
         if recipe.precision == "int8":
-            ranges = choose_ranges(traced.observed, recipe.calibration)
-            return int8.quantize(traced.model, ranges, recipe.float_layers)
+            quantized = traced.quantizer.quantize(recipe.float_layers, fitted=not is_draft)
+            return int8_file(quantized, recipe.provider, recipe.skipped_rewrites)
         if recipe.precision == "fp32":
             return ir.to_proto(traced.model)
-        peaks = fp16.peaks(traced.model, traced.observed)
+        peaks = fp16.peaks(traced.model, traced.calibration.tensors)
         risky = fp16.at_risk(peaks)
         if not recipe.plan:
             largest = max(peaks.values())

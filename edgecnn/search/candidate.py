@@ -10,6 +10,7 @@ from ..evaluate.budget import FLOATS, Verdict
 from ..evaluate.compare import Comparison
 from ..evaluate.drop import Drop
 from ..runtime.card import lowest
+from ..runtime.providers import CPU
 
 if TYPE_CHECKING:
     from ..compress.plan import Plan
@@ -24,15 +25,17 @@ class Recipe:
 
     Attributes:
         precision: fp32, fp16 or int8.
-        calibration: For int8, how each tensor's range is chosen.
-        float_layers: For int8, the layers that stay in fp32.
+        provider: For int8, the one whose kernels the graph is arranged for.
+        skipped_rewrites: For int8, those that timing showed to be slower there.
+        float_layers: For int8, the layers that compute in fp32.
         plan: The cuts and the input's scale, if there are any.
         distill_seconds: How long the cut network learns from the source, in all.
         source_precision: The source's own, to which no file can be truer.
     """
 
     precision: str
-    calibration: str = "min-max"
+    provider: str = CPU.name
+    skipped_rewrites: tuple[str, ...] = ()
     float_layers: tuple[str, ...] = ()
     plan: Plan | None = None
     distill_seconds: float = 0.0
@@ -65,6 +68,7 @@ class Candidate:
     Attributes:
         estimate: Its drop without labels, which is steadier than one from labels.
         fault: Why it cannot be used whatever its drop, if so.
+        int8_share: Of its multiply-adds, from 0 to 1.
         speedup: Over plain export. `aim` is the one that its plan was made for.
         verdict: Set when the search ends, since it depends on how many others were tried.
     """
@@ -82,6 +86,7 @@ class Candidate:
     aim: float = 1.0
     distilled_steps: int = 0
     verdict: Verdict | None = None
+    int8_share: float = 0.0
 
     def file(self, folder: Path) -> Path:
         return folder / f"{self.name}.onnx"

@@ -150,7 +150,7 @@ class CutSearch:
     def _write(self, plan: Plan, name: str) -> tuple[Recipe, Path, int]:
         """The plan's file without any distillation, and its size, which corrects later plans."""
         recipe = replace(self._standings.recipes[0], plan=plan)
-        file = self._builder.write(recipe, name)
+        file = self._builder.write(recipe, name, is_draft=True)
         self._aims.learn_size(plan, used := self._builder.delivered_size(file))
         return recipe, file, used
 

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ..evaluate.budget import Budget
+from ..graph.format import LEAST_INT8_SHARE
 from ..runtime.card import PRECISIONS, Card
 from ..runtime.errors import InputError, ModelError
 from ..runtime.session import read_card
@@ -21,11 +22,16 @@ from .candidate import Candidate
 if TYPE_CHECKING:
     from .journal import Journal
 
+# What a file's name may end in, and the precision in its card.
+_KINDS = {precision: precision for precision in PRECISIONS} | {
+    "mixed": "int8",
+    "int8-weights": "int8",
+}
 _LONGEST_NAME = 200  # bytes, which leaves room for the endings within the usual limit of 255
 
 
 class ExportFiles:
-    """``folder/name.PRECISION.onnx``. Files from the same weights are replaced without `force`."""
+    """``folder/name.KIND.onnx``. Files from the same weights are replaced without `force`."""
 
     def __init__(self, folder: Path, name: str, card: Card, force: bool) -> None:
         if (
@@ -35,14 +41,14 @@ class ExportFiles:
             or set(name) & set("/\\\0")
         ):
             raise InputError(f"{name!r} cannot be part of a file name; pass another with --name")
-        self.paths = {precision: folder / f"{name}.{precision}.onnx" for precision in PRECISIONS}
+        self._paths = {kind: folder / f"{name}.{kind}.onnx" for kind in _KINDS}
         self._card, self._force = card, force
 
     @contextmanager
     def claimed(self, inputs: Iterable[object]) -> Iterator[Path]:
         """Hold the files, and give the folder to build them in."""
         with claim(
-            list(self.paths.values()),
+            list(self._paths.values()),
             force=self._force,
             replaceable=self._has_these_weights,
             inputs=inputs,
@@ -51,18 +57,27 @@ class ExportFiles:
         ) as self._outputs:
             yield self._outputs.scratch
 
+    def path(self, candidate: Candidate) -> Path:
+        """An int8 file's name says how much of its arithmetic is int8."""
+        kind, share = candidate.precision, candidate.int8_share
+        if kind == "int8" and share < LEAST_INT8_SHARE:
+            kind = "mixed" if share >= 1 - LEAST_INT8_SHARE else "int8-weights"
+        return self._paths[kind]
+
     def deliver(
         self, good: Sequence[Candidate], failed: Sequence[str], budget: Budget
     ) -> list[str]:
         """Move the `good` files in. Returns notes on the earlier files of other precisions."""
         for candidate in good:
             staged = candidate.file(self._outputs.scratch)
-            _deliver(staged, self.paths[candidate.precision], budget, self._outputs)
-        notes, made = [], {candidate.precision for candidate in good}
-        for precision, path in self.paths.items():
-            if precision in made or not path.exists():
+            _deliver(staged, self.path(candidate), budget, self._outputs)
+        notes, made = [], {candidate.precision: self.path(candidate) for candidate in good}
+        for kind, path in self._paths.items():
+            if path in made.values() or not path.exists():
                 continue
-            if good and (self._force or _meaning(_card_of(path)) != _meaning(self._card)):
+            precision = _KINDS[kind]
+            is_replaced = self._force or precision in made
+            if good and (is_replaced or _meaning(_card_of(path)) != _meaning(self._card)):
                 path.unlink()
                 notes.append(f"Removed {path}, which was from an earlier export.")
             elif precision in failed or not good:

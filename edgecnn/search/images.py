@@ -15,9 +15,9 @@ from ..runtime.card import Preprocessing
 from ..runtime.errors import DataError
 from ..support.outputs import PathLike
 
-# Ranges settle within 128 photos, or 1,000 small pictures. A search calibrates many networks, and
-# makes do with a quarter of the photos.
-_EXPORT_BATCHES, _SEARCH_BATCHES, _MOST_CALIBRATION = 32, 8, 1000
+# The error of int8 levels off by 512 photos, or 1,000 small pictures. A search calibrates many
+# networks, and makes do with 32 photos.
+_EXPORT_BATCHES, _SEARCH_BATCHES, _MOST_CALIBRATION = 128, 8, 1000
 # 1,000 images can prove the default budget. Small pictures are quick, so they come in more.
 _ENOUGH_TO_PROVE, _VALIDATION_BATCHES, _MOST_VALIDATION = 1000, 64, 10_000
 _EXPORT_SHARE, _SEARCH_SHARE = 0.5, 0.2  # to validate; distillation needs most of the images

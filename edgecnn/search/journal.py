@@ -89,7 +89,8 @@ def _candidate(fields: dict[str, Any]) -> Candidate:
     recipe, found = fields["recipe"], fields["comparison"]
     if plan := recipe["plan"]:
         plan = Plan(**{**plan, "cuts": tuple(Cut(**cut) for cut in plan["cuts"])})
-    recipe = Recipe(**{**recipe, "plan": plan, "float_layers": tuple(recipe["float_layers"])})
+    lists = {key: tuple(value) for key, value in recipe.items() if isinstance(value, list)}
+    recipe = Recipe(**{**recipe, **lists, "plan": plan})
     drops = {
         key: Drop(**{**found[key], "moments": tuple(found[key]["moments"])})
         for key in ("drop", "estimate")

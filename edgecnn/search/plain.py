@@ -3,20 +3,23 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from time import monotonic
 
-from ..evaluate.budget import Verdict
+import numpy as np
+
 from ..measure.latency import measure_latency
 from ..measure.target import Target
 from ..measure.workload import load_workload
-from ..quantize.sensitivity import best_method, most_sensitive_first
 from ..runtime.errors import some
 from ..support.progress import say
-from .build import Builder
+from .build import Builder, Traced
 from .candidate import Candidate, Recipe
+from .tuning import fastest_recipe
 
+# Each try leaves this share of the error that rounding activations causes. The last leaves none.
+_ERROR_SHARES = (0.4, 0.15, 0.04)
 _TIMING_SECONDS = 0.4  # for each file: precisions differ by far more than the noise in that
 
 
@@ -41,44 +44,46 @@ def with_latencies(
 
 
 class _Int8Search:
-    """All in int8 first, then the best calibration, then the most sensitive layers in float."""
+    """The fastest int8 graph, then more and more of its sensitive layers in float."""
 
     def __init__(self, builder: Builder, target: Target, deadline: float) -> None:
         self._builder, self._target, self._deadline = builder, target, deadline
-        self._tried: list[Candidate] = []
+        self._tries = 0
 
     def run(self) -> Candidate:
-        builder, best = self._builder, self._try(Recipe("int8"))
-        if builder.policy.ruling(best).verdict == Verdict.WITHIN or monotonic() > self._deadline:
-            return best
-        traced = builder.trace(best.recipe)
-        calibrated = traced.model, traced.card, traced.observed, traced.calibration
-        recipe = Recipe("int8", best_method(*calibrated))
-        if recipe != best.recipe:
+        builder = self._builder
+        traced = builder.trace(Recipe("int8"))
+        fastest = fastest_recipe(traced, self._target)
+        best = self._try(fastest)
+        steps = self._sensitive_layers(traced, fastest)
+        while not builder.policy.is_allowed(best) and (sensitive := next(steps, None)):
+            recipe = replace(fastest, float_layers=fastest.float_layers + sensitive)
             best = self._better(self._try(recipe), best)
-        if not builder.policy.is_allowed(best) and monotonic() < self._deadline:
-            best = self._bisect(best, recipe, most_sensitive_first(*calibrated, recipe.calibration))
-        if len(self._tried) > 1:
-            kept = best.recipe.float_layers
-            floats = f", and {len(kept)} layers left in float: {some(kept)}" if kept else ""
-            builder.notes.append(
-                f"The best of {len(self._tried)} tries at int8 has {best.recipe.calibration} "
-                f"calibration{floats}. The validation images made that choice."
-            )
+        self._explain(fastest.float_layers, best.recipe.float_layers[len(fastest.float_layers) :])
         return builder.settle(best, self._target)  # more tries call for more proof
 
-    def _bisect(self, best: Candidate, recipe: Recipe, layers: list[str]) -> Candidate:
-        """Find how few of the first `layers` have to stay in float."""
-        too_few, enough = 0, len(layers)  # with every layer in float it would be no int8 file
-        while enough - too_few > 1 and monotonic() < self._deadline:
-            count = (too_few + enough) // 2
-            candidate = self._try(replace(recipe, float_layers=tuple(layers[:count])))
-            if self._builder.policy.is_allowed(candidate):
-                enough = count
-            else:
-                too_few = count
-            best = self._better(candidate, best)
-        return best
+    def _sensitive_layers(self, traced: Traced, recipe: Recipe) -> Iterator[tuple[str, ...]]:
+        """Ever longer lists of the layers that cause the most error, while there is time."""
+        if monotonic() > self._deadline:
+            return
+        errors = traced.quantizer.errors(recipe.float_layers)
+        left = np.cumsum([*errors.values(), 0][::-1])[::-1]  # with so many of them in float
+        counts = {max(1, int(np.argmax(left <= share * left[0]))) for share in _ERROR_SHARES}
+        for count in sorted(counts | {len(errors)}):
+            if monotonic() < self._deadline:
+                yield tuple(errors)[:count]
+
+    def _explain(self, for_speed: Sequence[str], for_accuracy: Sequence[str]) -> None:
+        if for_speed:
+            self._builder.notes.append(
+                f"{len(for_speed)} small layers compute in float, which timed faster here: "
+                f"{some(for_speed, 2)}."
+            )
+        if for_accuracy:
+            self._builder.notes.append(
+                f"The best of {self._tries} tries at int8 has {len(for_accuracy)} layers left in "
+                f"float: {some(for_accuracy)}. The validation images made that choice."
+            )
 
     def _better(self, new: Candidate, old: Candidate) -> Candidate:
         """`new` if it is accurate, or is the nearer of two misses. The other's file is removed."""
@@ -91,8 +96,9 @@ class _Int8Search:
         return winner
 
     def _try(self, recipe: Recipe) -> Candidate:
-        name = f"plain{len(self._tried) + 1}.int8" if self._tried else "plain.int8"
-        self._tried.append(candidate := self._builder.build(recipe, self._target, name))
-        floats, drop = len(recipe.float_layers), candidate.comparison.drop
-        say(f"int8, {recipe.calibration}, {floats} layers in float: drop {drop}")
+        self._tries += 1
+        candidate = self._builder.build(
+            recipe, self._target, f"plain{self._tries}.int8" if self._tries > 1 else "plain.int8"
+        )
+        say(f"int8, {len(recipe.float_layers)} layers in float: drop {candidate.comparison.drop}")
         return candidate

@@ -8,7 +8,7 @@ from ..measure.race import Race
 from ..measure.target import Target
 from ..runtime.errors import CheckError
 from .build import Builder
-from .candidate import Candidate, Recipe
+from .candidate import Candidate
 from .destination import SearchFiles
 from .journal import Journal
 from .plain import build_plain, with_latencies
@@ -43,12 +43,7 @@ class Standings:
         self.baseline, self.baseline_ms = accurate[0], accurate[0].latency_ms or 0
         plain = [replace(c, speedup=self.baseline_ms / (c.latency_ms or 1)) for c in plain]
         plain.sort(key=lambda candidate: candidate.name != self.baseline.name)
-        self.recipes = [
-            # Factors have heavier tails than the layers that they came from, and gain by clipping.
-            Recipe(c.precision, "least-error", c.recipe.float_layers)
-            for c in plain
-            if c.speedup * _CLOSE >= 1
-        ]
+        self.recipes = [c.recipe for c in plain if c.speedup * _CLOSE >= 1]
         self.race = Race(self.baseline.file(builder.folder), target)
         self.candidates = [
             replace(earlier, bytes=builder.delivered_size(earlier.file(builder.folder)))

@@ -11,7 +11,6 @@ import pytest
 import tomllib
 
 from edgecnn import Predictor
-from edgecnn.support.extras import OLDEST_FOR_EXPORT
 from edgecnn.support.zoo import DIGITS
 from tests.helpers import ROOT, environment, photo, program, provided, run
 
@@ -56,7 +55,7 @@ def floors():
     """The oldest version of each package that pyproject.toml allows for export."""
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
     needs = [*project["dependencies"], *project["optional-dependencies"]["export"]]
-    return dict(need.split(">=") for need in needs) | {"onnxruntime": OLDEST_FOR_EXPORT}
+    return dict(need.split(">=") for need in needs) | {"onnxruntime": "1.20"}
 
 
 def test_export_on_the_declared_floors(wheel, tmp_path):

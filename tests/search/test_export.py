@@ -13,6 +13,7 @@ from edgecnn import CheckError, InputError, Predictor
 from edgecnn.networks.load import load_network
 from edgecnn.runtime.preprocess import normalize
 from edgecnn.runtime.session import ort
+from edgecnn.search.candidate import Recipe
 from edgecnn.support import zoo
 from tests.helpers import RGB, ROOT, cli, photo, refused, small_cnn
 
@@ -49,19 +50,12 @@ def test_the_bundled_file_matches_the_bundled_weights():
     assert edgecnn.validate(zoo.LENET5_FILE).failures == ()
 
 
-def test_int8_runs_in_integers_with_seven_bit_weights(colours, tmp_path):
-    report = edgecnn.export(small_cnn(), data=colours, labels=LABELS, out=tmp_path, **RGB)
-    path = report.files[1].path
-    found = fused_operators(path, tmp_path)
-    assert (found.count("QLinearConv"), found.count("QGemm"), found.count("QuantizeLinear")) == (
-        2,
-        1,
-        1,
-    )
-    arrays = map(onnx.numpy_helper.to_array, onnx.load(path).graph.initializer)
-    weights = [array for array in arrays if array.dtype == np.int8 and array.ndim > 1]
-    assert weights[0].shape[1] == 4 and max(np.abs(array).max() for array in weights) <= 64
-    assert report.files[1].comparison.relative_error < 0.03
+def test_int8_runs_in_integers_from_the_pixels_on(colours, tmp_path):
+    fp32, int8 = edgecnn.export(small_cnn(), data=colours, labels=LABELS, out=tmp_path, **RGB).files
+    found = fused_operators(int8.path, tmp_path)
+    assert found.count("QLinearConv") >= 2 and found.count("QGemm") == 1
+    assert not {"Conv", "Cast", "QuantizeLinear", "DequantizeLinear"} & set(found)
+    assert (fp32.int8_share, int8.int8_share) == (0, 100) and int8.comparison.relative_error < 0.01
 
 
 def test_the_callers_module_is_left_as_it_was(tmp_path):
@@ -139,21 +133,91 @@ def test_the_bundled_digits_serve_the_bundled_weights_only(tmp_path):
         edgecnn.export(module, precision="int8", out=tmp_path, **described)
 
 
-def test_sensitive_layers_stay_in_float(tmp_path):
+def test_one_huge_channel_costs_the_others_nothing(tmp_path):
     module, described = lopsided()
-    report = edgecnn.export(module, data=zoo.DIGITS, precision="int8", out=tmp_path, **described)
-    assert report.files[0].verdict == "within" and report.files[0].comparison.drop.points <= 0.3
+    [file] = edgecnn.export(
+        module, data=zoo.DIGITS, precision="int8", out=tmp_path, **described
+    ).files
+    assert (file.int8_share, file.verdict) == (100, "within")
+    assert file.comparison.relative_error < 0.02
+
+
+class Ramp(nn.Module):
+    """Adds or removes a slope across the map, so steep that 8 bits lose the picture on it."""
+
+    def __init__(self, sign):
+        super().__init__()
+        self.register_buffer("slope", sign * 300 * torch.arange(12.0))
+
+    def forward(self, x):
+        return x + self.slope[: x.shape[-1]]
+
+
+class Fragile(nn.Module):
+    """LeNet-5 with one more layer, whose output is right only if it is computed in float."""
+
+    def __init__(self, lenet):
+        super().__init__()
+        self.before, self.after = lenet[:3], lenet[3:]
+        self.up, self.copy, self.down = Ramp(1), nn.Conv2d(6, 6, 1, bias=False), Ramp(-1)
+        nn.init.dirac_(self.copy.weight)
+
+    def forward(self, x):
+        return self.after(self.down(self.copy(self.up(self.before(x)))))
+
+
+def fragile():
+    module, described = lopsided()
+    return Fragile(nn.Sequential(*module.children())), {"data": zoo.DIGITS, **described}
+
+
+def test_a_sensitive_layer_computes_in_float_and_stays_small(tmp_path):
+    module, described = fragile()
+    report = edgecnn.export(module, out=tmp_path, **described)
+    fp32, int8 = report.files
     [note] = [note for note in report.notes if "left in float" in note]
-    assert "conv2" in note and "dense1" in note and "dense2" not in note
+    assert "1 layers" in note and "copy" in note and 90 < int8.int8_share < 100
+    assert int8.comparison.drop.points <= 0.3 and int8.bytes < 0.33 * fp32.bytes
+
+
+@pytest.mark.parametrize(("count", "kind"), [(2, "mixed"), (6, "int8-weights")])
+def test_the_name_says_how_much_is_int8(exported, tmp_path, monkeypatch, count, kind):
+    shutil.copy(exported["int8"], tmp_path)
+    layers = ("conv1/Conv", "pool1/Conv", "conv2/Conv", "dense1/Gemm", "dense2/Gemm", "output/Gemm")
+    recipe = Recipe("int8", float_layers=layers[:count])
+    monkeypatch.setattr("edgecnn.search.plain.fastest_recipe", lambda *_: recipe)
+    done = cli("export", "lenet5", "--precision=int8", "--out", tmp_path)
+    [path] = tmp_path.iterdir()
+    assert path.name == f"lenet5.{kind}.onnx" and path.stat().st_size < 62_000
+    row = next(line for line in done.out.splitlines() if path.name in line).split()
+    assert row[3] == {"mixed": "57%", "int8-weights": "0%"}[kind] and "passed" in row
 
 
 def test_a_failing_file_is_not_left_behind(tmp_path, monkeypatch):
-    module, described = lopsided()
-    monkeypatch.setattr("edgecnn.search.plain.most_sensitive_first", lambda *_: [])
+    module, described = fragile()
+    monkeypatch.setattr("edgecnn.quantize.int8.Quantizer.errors", lambda *_: {})
     with pytest.raises(CheckError, match="int8 was not written") as caught:
-        edgecnn.export(module, data=zoo.DIGITS, out=tmp_path, **described)
+        edgecnn.export(module, out=tmp_path, **described)
     assert [file.failure is None for file in caught.value.report.files] == [True, False]
-    assert [path.name for path in tmp_path.iterdir()] == ["sequential.fp32.onnx"]
+    assert [path.name for path in tmp_path.iterdir()] == ["fragile.fp32.onnx"]
+
+
+@pytest.mark.parametrize(
+    ("options", "code", "written"),
+    [
+        (["--max-size=100KB"], 0, ["lenet5.int8.onnx"]),
+        (["--max-size=100KB", "--precision=fp32,int8"], 1, ["lenet5.int8.onnx"]),
+        (["--max-latency=0.01us"], 1, []),
+    ],
+)
+def test_limits_on_size_and_latency(tmp_path, options, code, written):
+    done = cli("export", "lenet5", "--out", tmp_path, *options)
+    assert done.code == code and "fp32 was not written" in done.out and "over the limit" in done.out
+    assert [path.name for path in tmp_path.iterdir()] == written
+
+
+def test_a_latency_that_cannot_be_measured_is_refused():
+    assert "not timed" in refused("export", "lenet5", "--precision=fp16", "--max-latency=1s")
 
 
 def test_force_leaves_no_earlier_file_beside_the_new_ones(exported, tmp_path):
@@ -228,7 +292,7 @@ def test_a_depthwise_network(colours, tmp_path):
     errors = [file.comparison.relative_error for file in files]
     assert errors[0] < 1e-6 and errors[1] < 2e-3 and 0 < errors[2] < 0.02
     found = fused_operators(files[2].path, tmp_path)
-    assert (found.count("QLinearConv"), found.count("Conv"), found.count("ReduceMean")) == (5, 0, 0)
+    assert not {"Conv", "MatMulInteger", "ReduceMean"} & set(found) and files[2].int8_share == 100
 
 
 @pytest.mark.parametrize("channels_last", [False, True])

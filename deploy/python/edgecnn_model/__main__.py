@@ -50,7 +50,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="edgecnn_model", description=__doc__)
     parser.add_argument("command", choices=["predict", "bench", "self-test"])
     parser.add_argument("images", nargs="*")
-    parser.add_argument("--provider", choices=["cpu", "cuda"], default="cpu")
+    parser.add_argument("--provider", choices=["cpu", "cuda", "openvino"], default="cpu")
     parser.add_argument("--threads", type=int)
     parser.add_argument(
         "--threshold", type=float, default=THRESHOLD, help="for a multi-label model"

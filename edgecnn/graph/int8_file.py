@@ -1,0 +1,68 @@
+"""An int8 graph as the contents of a file: rewritten for its engine, and with nothing to spare."""
+
+from __future__ import annotations
+
+import hashlib
+from collections import Counter
+from collections.abc import Collection
+
+import numpy as np
+import onnx
+import onnx_ir as ir
+
+from ..runtime import second_graph
+from ..runtime.providers import OPENVINO
+from .int8_rewrites import rewritten
+
+_NAME_BYTES = 7  # of a hash: among 5,000 constants, two clash in one of five billion files
+
+
+def int8_file(model: ir.Model, provider: str, skipped: Collection[str]) -> onnx.ModelProto:
+    """The graph for `provider`. One for ONNX Runtime also carries a graph for OpenVINO.
+
+    What makes either engine fast halves the other's speed. Both graphs use the same weights.
+    """
+    proto = compact(rewritten(model, provider, skipped)[0])
+    if provider != OPENVINO.name:
+        shared = {tensor.name for tensor in proto.graph.initializer}
+        second = compact(rewritten(model, OPENVINO.name, skipped)[0], shared)
+        nodes = [node.SerializeToString() for node in proto.graph.node]
+        text = second_graph.pack(second.SerializeToString(), nodes)
+        proto.metadata_props.add(key=second_graph.KEY, value=text)
+    return proto
+
+
+def compact(model: ir.Model, left_out: Collection[str] = ()) -> onnx.ModelProto:
+    """`model`, which is used up, without inferred shapes, repeated constants or long names.
+
+    Constants are named by their contents, and those in `left_out` are only referred to.
+    """
+    graph = model.graph
+    named: dict[str, ir.Value] = {}
+    for value in list(graph.initializers.values()):
+        del graph.initializers[str(value.name)]
+        first = named.setdefault(_name_of(value), value)
+        if first is not value:
+            value.replace_all_uses_with(first)
+    for name, value in named.items():
+        value.name = name
+        if name not in left_out:
+            graph.register_initializer(value)
+    counts: Counter[str] = Counter()
+    for node in graph:
+        if node.op_type.endswith("uantizeLinear"):
+            node.name = ""
+        elif not node.name or node.name.startswith("node_"):  # which onnx_ir made up
+            counts[node.op_type] += 1
+            node.name = f"{node.op_type}@{counts[node.op_type]}"
+    proto = ir.to_proto(model)
+    proto.graph.ClearField("value_info")
+    return proto
+
+
+def _name_of(value: ir.Value) -> str:
+    assert value.const_value is not None
+    array = value.const_value.numpy()
+    digest = hashlib.blake2b(f"{array.dtype}{array.shape}".encode(), digest_size=_NAME_BYTES)
+    digest.update(np.ascontiguousarray(array).view(np.uint8).data)
+    return digest.hexdigest()

@@ -1,0 +1,53 @@
+"""Rewrites of an int8 graph that change its speed and, up to rounding, not its answers.
+
+Each is in a file of its own, changes a graph in place, and says whether it found anything to do.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection
+
+import onnx_ir as ir
+from onnx_ir.passes import common
+
+from ...runtime.providers import OPENVINO
+from ...support.quiet import quietly
+from ..shapes import forget_shapes
+from .float_rows import compute_floats_in_rows
+from .fourth_channel import add_fourth_channel
+from .fused_activations import leave_unrounded
+from .gated_hard_swish import gate_hard_swish
+from .pixel_groups import group_pixels
+from .plain_input import round_pixels_last
+from .whole_vectors import pad_depthwise_channels
+
+Rewrite = Callable[[ir.Graph], bool]
+_PADDING: dict[str, Rewrite] = {"whole vectors": pad_depthwise_channels}
+# Whether these pay depends on the processor, so they are chosen by timing.
+OPTIONAL: dict[str, Rewrite] = {
+    "gated HardSwish": gate_hard_swish,
+    **_PADDING,
+    "pixel groups": group_pixels,
+    "fourth channel": add_fourth_channel,
+}
+# What each engine gets, in order.
+_FOR_ONNX_RUNTIME = {**OPTIONAL, "float rows": compute_floats_in_rows}
+_FOR_OPENVINO = {"fused activations": leave_unrounded, "plain input": round_pixels_last, **_PADDING}
+
+
+def rewritten(
+    model: ir.Model, provider: str, skipped: Collection[str] = ()
+) -> tuple[ir.Model, tuple[str, ...]]:
+    """A copy of `model` for this provider, and the names of the rewrites that changed it."""
+    model, applied, shape = model.clone(), [], model.graph.outputs[0].shape
+    for name, apply in (_FOR_OPENVINO if provider == OPENVINO.name else _FOR_ONNX_RUNTIME).items():
+        if name in skipped:
+            continue
+        forget_shapes(model.graph)
+        with quietly():
+            common.ShapeInferencePass(strict_mode=False)(model)
+        if apply(model.graph):
+            common.RemoveUnusedNodesPass()(model)
+            applied.append(name)
+    model.graph.outputs[0].shape = shape  # inference loses the batch's name
+    return model, tuple(applied)

@@ -1,0 +1,129 @@
+import numpy as np
+import onnx
+import onnx_ir as ir
+import pytest
+from hypothesis import example, given, settings
+from hypothesis import strategies as st
+
+from edgecnn import CheckError
+from edgecnn.evaluate.compare import relative_error
+from edgecnn.graph.edit import constant
+from edgecnn.graph.int8_file import int8_file
+from edgecnn.graph.int8_rewrites import OPTIONAL, rewritten
+from edgecnn.graph.summary import int8_share
+from edgecnn.quantize.layers import find_layers
+from tests.quantize.networks import Network, blocks
+
+SWISHES = [("excite", "hardswish"), ("excite", "silu")]
+
+
+@settings(max_examples=25)
+@example(SWISHES, 0)
+@given(blocks, st.sampled_from([0, 0, 2, 3]))
+def test_any_network_keeps_its_outputs_in_both_engines_graphs(blocks, every):
+    network = Network(blocks)
+    names = [layer.name for layer in find_layers(network.model.graph).values()]
+    quantized = network.quantizer().quantize(names[::every] if every else ())
+    for provider in ("cpu", "openvino"):
+        proto = int8_file(quantized, provider, ())
+        onnx.checker.check_model(proto, full_check=True)
+        assert relative_error(network.outputs(), network.outputs(proto)) < 0.04
+
+
+@settings(max_examples=25)
+@given(
+    st.integers(1, 7),
+    st.sampled_from([1, 2, 3, 4]),
+    st.sampled_from(["pads = [1, 1, 1, 1]", "pads = [0, 3, 2, 0]", 'auto_pad = "SAME_UPPER"']),
+    st.sampled_from([1, 3]),
+    st.sampled_from([10, 12, 16]),
+)
+def test_rewrites_of_integers_change_no_bit(kernel, stride, padding, channels, width):
+    network = Network([("excite", "relu")], width, (kernel, stride, padding), channels)
+    quantized = network.quantizer(8).quantize(fitted=False)
+    changed, applied = rewritten(quantized, "cpu", ["float rows"])
+    np.testing.assert_array_equal(network.outputs(changed), network.outputs(quantized))
+    assert ("whole vectors" in applied) == (width != 16)
+    assert channels == 1 or len({"pixel groups", "fourth channel"} & set(applied)) == 1
+    assert stride in (2, 4) or "pixel groups" not in applied
+
+
+def test_each_rewrite_fires_and_can_be_skipped():
+    quantized = Network(SWISHES).quantizer().quantize(fitted=False)
+    assert rewritten(quantized, "cpu")[1] == (*list(OPTIONAL)[:3], "float rows")
+    assert rewritten(quantized, "cpu", list(OPTIONAL)[:3])[1] == ("fourth channel", "float rows")
+    assert rewritten(quantized, "openvino")[1] == (
+        "fused activations",
+        "plain input",
+        "whole vectors",
+    )
+
+
+@pytest.mark.parametrize("activation", ["relu", "hardswish", "silu"])
+def test_channels_of_very_different_sizes(activation):
+    network = Network([("depthwise", activation)], spread=1)
+    expand, depthwise = list(find_layers(network.model.graph).values())[1:3]
+    sizes = np.geomspace(1, 300, len(expand.weights), dtype=np.float32)[:, None, None, None]
+    for layer, weights in (
+        (expand, expand.weights * sizes),
+        (depthwise, depthwise.weights / sizes),
+    ):
+        layer.node.inputs[1].const_value = ir.tensor(weights)
+    found = network.outputs(network.quantizer().quantize())
+    assert relative_error(network.outputs(), found) < 0.02
+
+
+def test_fitting_beats_the_nearest_level():
+    network = Network([("plain", "relu")] * 3)
+    fitted, nearest = (
+        relative_error(network.outputs(), network.outputs(network.quantizer().quantize((), fits)))
+        for fits in (True, False)
+    )
+    assert fitted < 0.6 * nearest
+
+
+def test_no_two_neighbouring_weights_overflow_16_bits():
+    quantized = (
+        Network([("plain", "relu"), ("grouped", "relu"), ("mlp", "relu")]).quantizer().quantize()
+    )
+    largest = []
+    for node in quantized.graph:
+        if node.op_type in ("Conv", "Gemm", "MatMul"):
+            weights = constant(node.inputs[1].producer().inputs[0]).astype(int)
+            weights = weights.T if node.op_type == "MatMul" else weights
+            largest.append(np.abs(weights).max())
+            if weights.shape[1] % 2 == 0:
+                assert np.abs(weights[:, ::2] + weights[:, 1::2]).max() <= 128
+    assert largest[0] <= 64 and min(largest[1:]) > 100
+
+
+def test_dead_channels_and_huge_biases():
+    network = Network([("excite", "hardswish"), ("plain", "relu6")])
+    for layer in list(find_layers(network.model.graph).values())[:-1]:
+        weights = layer.weights.copy()
+        weights[0], weights[1] = 0, weights[1] * 1e-12
+        layer.node.inputs[1].const_value = ir.tensor(weights)
+    found = network.outputs(int8_file(network.quantizer().quantize(), "cpu", ()))
+    assert relative_error(network.outputs(), found) < 0.03
+
+
+@pytest.mark.parametrize(("count", "allowed"), [(1, 0.35), (4, 0.1)])
+def test_very_few_images(count, allowed):
+    network = Network([("residual", "relu")])
+    found = network.outputs(network.quantizer(count).quantize())
+    assert relative_error(network.outputs(), found) < allowed
+
+
+def test_a_layer_that_gives_nan_is_named():
+    network = Network([])
+    layer = next(iter(find_layers(network.model.graph).values()))
+    layer.node.inputs[1].const_value = ir.tensor(layer.weights * np.nan)
+    with pytest.raises(CheckError, match="Conv gives NaN"):
+        network.quantizer()
+
+
+def test_what_may_be_faster_in_float_leaves_an_int8_file():
+    quantizer = Network([("plain", "relu"), *SWISHES], width=32).quantizer(8)
+    small = quantizer.perhaps_faster_in_float()
+    assert len(small) == 3  # the depthwise layer and the gate of the block with SiLU
+    assert 0.9 <= int8_share(rewritten(quantizer.quantize(small, fitted=False), "cpu")[0]) < 1
