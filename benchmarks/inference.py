@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from peers import ENGINES, Peers, openvino_calls
+from peers import ENGINES, Peers
 from rounds import fastest, race, ratio
 from samples import labelled
 
@@ -30,6 +30,7 @@ parser.add_argument("--report", required=True, help="labelled images, for accura
 parser.add_argument("--work", required=True, type=Path, help="keeps conversions and answers")
 parser.add_argument("--peers", nargs="+", default=list(ENGINES), choices=ENGINES)
 parser.add_argument("--batch", type=int, default=1)
+parser.add_argument("--threads", type=int, help="by default, each engine's best")
 parser.add_argument("--rounds", type=int, default=30)
 parser.add_argument("--in-openvino", action="store_true", help="also run our first file there")
 args = parser.parse_args()
@@ -38,14 +39,18 @@ warnings.simplefilter("ignore")
 network = load_network(args.model, None, {})
 rule, work = network.card.preprocessing, args.work / network.card.source.sha256[:12]
 work.mkdir(parents=True, exist_ok=True)
-fit = Pixels(sample(load_data(args.fit).first("train"), min(32 * rule.batch, 1000)), rule)
-peers = Peers(network, list(fit.take(np.arange(len(fit)))), work, args.batch)
+# NNCF's guide asks for 300 photos. Small pictures come in more.
+fit = Pixels(sample(load_data(args.fit).first("train"), max(300, min(32 * rule.batch, 1000))), rule)
+peers = Peers(network, list(fit.take(np.arange(len(fit)))), work, args.batch, args.threads)
 report = labelled(args.report, network.card)
 
 entries = {}  # name: (file, call, the preprocessing that it takes)
-for file in args.files:
-    ours = Predictor(file)
-    entries[file.name] = file, lambda x, run=ours.run: run(x).argmax(1), ours.card.preprocessing
+runs = [(file.name, file, "cpu") for file in args.files]
+if args.in_openvino:
+    runs.append((f"{args.files[0].name} in OpenVINO", args.files[0], "openvino"))
+for name, file, provider in runs:
+    ours = Predictor(file, provider, args.threads, max_batch=args.batch)
+    entries[name] = file, lambda x, run=ours.run: run(x).argmax(1), ours.card.preprocessing
 prepared = {r: Pixels(report, r) for r in {rule, *(entry[2] for entry in entries.values())}}
 batches = {r: pixels.take(np.arange(args.batch)) for r, pixels in prepared.items()}
 
@@ -54,12 +59,6 @@ def best(calls, rule):
     return fastest([partial(call, batches[rule]) for call in calls]).func
 
 
-if args.in_openvino:
-    import openvino
-
-    file, _, own = entries[args.files[0].name]
-    calls = openvino_calls(openvino.Core().read_model(file), args.batch)
-    entries[f"{file.name} in OpenVINO"] = file, best(calls, own), own
 for name in dict.fromkeys(["ort-fp32", *args.peers]):  # the first is the reference
     file, calls = ENGINES[name](peers)
     # `partial` flattens a partial, so PyTorch's calls are wrapped to keep their module.

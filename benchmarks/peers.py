@@ -19,10 +19,9 @@ from edgecnn.runtime.cores import usable_cores
 from edgecnn.runtime.session import ort
 
 subprocess.run([Path(sys.executable).with_name("opt_in_out"), "--opt_out"], capture_output=True)
-THREADS = sorted({1, usable_cores()})
 
 
-def openvino_calls(model, batch):
+def openvino_calls(model, batch, thread_counts):
     """`model` takes uint8 NHWC. The request's own tensors are written and read in place."""
     import openvino as ov
 
@@ -39,13 +38,14 @@ def openvino_calls(model, batch):
         return call
 
     model.reshape([batch, *(side.get_length() for side in list(model.input().partial_shape)[1:])])
-    return [configured(threads) for threads in THREADS]
+    return [configured(threads) for threads in thread_counts]
 
 
 class Peers:
-    def __init__(self, network, calibration, folder, batch):
+    def __init__(self, network, calibration, folder, batch, threads=None):
         self.module, self.rule = network.module, network.card.preprocessing
         self.calibration, self.folder, self.batch = calibration, folder, batch
+        self.threads = [threads] if threads else sorted({1, usable_cores()})
         self.mean, self.std = 255 * np.array([self.rule.mean, self.rule.std], np.float32)
         self.shape = (batch, self.rule.channels, self.rule.height, self.rule.width)
         self._offset, self._scale = self.mean[:, None, None], 1 / self.std[:, None, None]
@@ -64,10 +64,10 @@ class Peers:
         return path
 
     def ort_fp32(self):
-        return self.fp32, [self._bound(self.fp32, threads) for threads in THREADS]
+        return self.fp32, [self._bound(self.fp32, threads) for threads in self.threads]
 
     def ort_int8(self):
-        from onnxruntime.quantization import QuantType, quantize_static
+        from onnxruntime.quantization import QuantType, quant_pre_process, quantize_static
 
         from edgecnn.measure.machine import processor
 
@@ -77,8 +77,9 @@ class Peers:
             reader = type("Reader", (), {"get_next": lambda _: next(feeds, None)})()
             has_vnni = any("vnni" in feature for feature in processor()[1])
             options = {"per_channel": True, "reduce_range": not has_vnni}  # as its guide advises
-            quantize_static(self.fp32, path, reader, activation_type=QuantType.QUInt8, **options)
-        return path, [self._bound(path, threads) for threads in THREADS]
+            quant_pre_process(self.fp32, path, skip_symbolic_shape=True)
+            quantize_static(path, path, reader, activation_type=QuantType.QUInt8, **options)
+        return path, [self._bound(path, threads) for threads in self.threads]
 
     def _bound(self, path, threads):
         options = ort.SessionOptions()
@@ -104,12 +105,19 @@ class Peers:
         import nncf
         import openvino as ov
 
-        path = self.folder / "nncf.xml"
+        path = self.folder / f"nncf-mixed-{self.batch}.xml"
         if not path.exists():
             images = nncf.Dataset(self.calibration, lambda image: self.normalize(image[None]))
             with contextlib.redirect_stdout(io.StringIO()):
-                model = ov.Core().read_model(self.fp32)
-                model = nncf.quantize(model, images, subset_size=len(self.calibration))
+                # Converting fuses the activations, so that NNCF does not quantize inside them.
+                model = ov.convert_model(
+                    self.fp32, input=[1, *self.shape[1:]] if self.batch == 1 else None
+                )
+                options = {
+                    "preset": nncf.QuantizationPreset.MIXED,
+                    "subset_size": len(self.calibration),
+                }
+                model = nncf.quantize(model, images, **options)
             ov.save_model(model, path, compress_to_fp16=False)
         return path.with_suffix(".bin"), self._openvino(path)
 
@@ -121,7 +129,7 @@ class Peers:
         steps.input().model().set_layout(ov.Layout("NCHW"))
         floats = steps.input().preprocess().convert_element_type(ov.Type.f32)
         floats.mean(self.mean.tolist()).scale(self.std.tolist())
-        return openvino_calls(steps.build(), self.batch)
+        return openvino_calls(steps.build(), self.batch, self.threads)
 
     def ncnn(self):
         weights = self.folder / "traced.ncnn.bin"
@@ -130,7 +138,7 @@ class Peers:
             torch.jit.trace(self.module, torch.zeros(shape)).save(self.folder / "traced.pt")
             command = [Path(sys.executable).with_name("pnnx"), "traced.pt", f"inputshape={shape}"]
             subprocess.run(command, cwd=self.folder, check=True, capture_output=True)
-        return weights, [self._ncnn(weights, threads) for threads in THREADS]
+        return weights, [self._ncnn(weights, threads) for threads in self.threads]
 
     def _ncnn(self, weights, threads):
         net = ncnn.Net()

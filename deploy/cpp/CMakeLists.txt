@@ -17,7 +17,7 @@ find_path(LCMS_INCLUDE lcms2.h REQUIRED)
 find_library(LCMS_LIBRARY lcms2 REQUIRED)
 find_package(nlohmann_json 3 REQUIRED)
 
-add_library(classifier STATIC classifier.cpp decode.cpp digit.cpp image.cpp paper.cpp)
+add_library(classifier STATIC classifier.cpp decode.cpp digit.cpp image.cpp paper.cpp sessions.cpp)
 target_compile_features(classifier PUBLIC cxx_std_17)
 target_include_directories(classifier PUBLIC .)
 target_include_directories(classifier SYSTEM PUBLIC ${ORT_INCLUDE} PRIVATE ${STB_INCLUDE} ${EXIF_INCLUDE} ${JPEG_INCLUDE} ${LCMS_INCLUDE})

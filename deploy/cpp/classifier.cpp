@@ -13,14 +13,6 @@ namespace {
 
 using nlohmann::json;
 
-Ort::Env &environment() {
-  static Ort::Env env = [] {
-    setenv("ORT_DISABLE_TELEMETRY", "1", 0);
-    return Ort::Env(ORT_LOGGING_LEVEL_FATAL);
-  }();
-  return env;
-}
-
 Image probe_image() {
   Image image(320, 240, 3);
   for (int y = 0; y < image.height; ++y)
@@ -106,13 +98,10 @@ Image padded(const Image &image, const json &rule) {
 
 } // namespace
 
-Classifier::Classifier(const std::string &model_path, int threads) {
-  Ort::SessionOptions options;
-  options.SetIntraOpNumThreads(threads).AddConfigEntry("session.force_spinning_stop", "1");
-  session_ = Ort::Session(environment(), model_path.c_str(), options);
+Classifier::Classifier(const std::string &model_path, int threads)
+    : sessions_(std::make_unique<Sessions>(model_path, threads)) {
   Ort::AllocatorWithDefaultOptions allocator;
-  const auto text =
-      session_.GetModelMetadata().LookupCustomMetadataMapAllocated("edgecnn", allocator);
+  const auto text = sessions_->metadata().LookupCustomMetadataMapAllocated("edgecnn", allocator);
   if (!text) throw std::runtime_error("it has no model card");
   card_ = read_card(text.get());
 }
@@ -131,10 +120,9 @@ std::vector<float> Classifier::run(Image image) {
   const auto memory = Ort::MemoryInfo::CreateCpu(OrtArenaAllocator, OrtMemTypeDefault);
   const auto input =
       Ort::Value::CreateTensor(memory, image.pixels.data(), image.pixels.size(), shape, 4);
-  const char *input_name = "image", *output_name = "logits";
-  const auto outputs = session_.Run(Ort::RunOptions(), &input_name, &input, 1, &output_name, 1);
-  const float *data = outputs[0].GetTensorData<float>();
-  std::vector<float> values(data, data + outputs[0].GetTensorTypeAndShapeInfo().GetElementCount());
+  const Ort::Value output = sessions_->run(input);
+  const float *data = output.GetTensorData<float>();
+  std::vector<float> values(data, data + output.GetTensorTypeAndShapeInfo().GetElementCount());
   if (!std::isfinite(std::accumulate(values.begin(), values.end(), 0.0)))
     throw std::runtime_error("the model's output holds NaN or infinity");
   return values;

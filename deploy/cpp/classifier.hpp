@@ -1,9 +1,9 @@
 #pragma once
 
 #include "image.hpp"
+#include "sessions.hpp"
 
 #include <nlohmann/json.hpp>
-#include <onnxruntime_cxx_api.h>
 
 namespace edgecnn {
 
@@ -17,7 +17,7 @@ struct Guess {
 // throw std::exception on bad input.
 class Classifier {
 public:
-  // `threads` of 0 leaves the choice to ONNX Runtime.
+  // `threads` of 0 takes the count that times fastest, which on a small model may not be all.
   explicit Classifier(const std::string &model_path, int threads = 0);
 
   // The `count` likeliest classes, best first.
@@ -35,7 +35,7 @@ private:
   Image preprocess(const Image &image, bool is_on_paper) const;
   std::vector<float> run(Image prepared);
 
-  Ort::Session session_{nullptr};
+  std::unique_ptr<Sessions> sessions_;
   nlohmann::json card_;
 };
 

@@ -3,8 +3,8 @@
 import { toImageData } from "./decode.js";
 import { normalizeDigit } from "./digit.js";
 import { METHODS, blank, grey, highest, opaque, resizeAndCrop, resizeAndPad } from "./image.js";
-import * as ort from "./ort/ort.wasm.min.js";
 import { liftInk } from "./paper.js";
+import { openSession } from "./session.js";
 
 const FIRST_FIELDS = ["height", "width", "mean", "std", "shorter_side", "interpolation", "digit"];
 const OUTPUTS = ["logits", "probabilities", "sigmoid", "multi-label", "multi-label-logits"];
@@ -70,19 +70,14 @@ function ruleOf({ version, input, output, preprocessing }) {
   return { ...defaults, ...preprocessing };
 }
 
-export async function loadClassifier(url) {
+/** Without `threads`, it takes the count that times fastest in this browser. */
+export async function loadClassifier(url, { threads } = {}) {
   const response = await fetch(url);
   if (!response.ok) throw new Error(`Cannot load ${url} (${response.status}).`);
   const bytes = new Uint8Array(await response.arrayBuffer());
   const card = readCard(bytes);
   const rule = ruleOf(card);
-  const beside = (name) => new URL(`ort/${name}`, import.meta.url).href;
-  ort.env.wasm.wasmPaths = {
-    mjs: beside("ort-wasm-simd-threaded.js"),
-    wasm: beside("ort-wasm-simd-threaded.wasm"),
-  };
-  if (!globalThis.crossOriginIsolated) ort.env.wasm.numThreads = 1; // threads need isolation
-  const session = await ort.InferenceSession.create(bytes);
+  const session = await openSession(bytes, [1, rule.height, rule.width, rule.mean.length], threads);
   let queue = Promise.resolve(); // a session takes one run at a time
 
   function prepare(rgb, isOnPaper) {
@@ -91,17 +86,17 @@ export async function loadClassifier(url) {
     return rule.pad === null ? resizeAndCrop(image, rule) : resizeAndPad(image, rule);
   }
 
-  async function run({ pixels, channels }) {
-    const image = new ort.Tensor("uint8", pixels, [1, rule.height, rule.width, channels]);
-    const turn = queue.then(() => session.run({ image }));
+  async function run({ pixels }) {
+    const turn = queue.then(() => session.run(pixels));
     queue = turn.catch(() => {});
-    const output = [...(await turn).logits.data];
+    const output = [...(await turn)];
     if (!output.every(Number.isFinite)) throw new Error("The model's output holds NaN.");
     return output;
   }
 
   return {
     card,
+    threads: session.threads,
     /** Whether each class has a sigmoid of its own, so that a picture may show any number. */
     isMultiLabel: card.output.startsWith("multi-label"),
     /** The likeliest classes, best first, as { index, label, probability }. */

@@ -10,11 +10,11 @@ from typing import Any
 from ..data.files import find_images
 from ..data.labels import label_readings, with_fitting_labels
 from ..evaluate.predictions import Prediction, classify, classify_in_processes, processes_pay
-from ..measure.target import Target
 from ..networks.description import make_preprocessing
 from ..runtime.cores import usable_cores
 from ..runtime.errors import InputError, check_count
 from ..runtime.predictor import Predictor
+from ..runtime.providers import CPU
 from ..runtime.result import THRESHOLD, check_threshold
 from ..runtime.session import MAX_THREADS, cpu_session
 from ..runtime.signature import stated_shape
@@ -68,7 +68,7 @@ def predict(
     if not found:
         raise InputError(f"found no images in {', '.join(map(str, images)) or 'the list'}")
     if processes is None:
-        is_free = threads is None and not Target(provider).traits.is_gpu
+        is_free = threads is None and provider == CPU.name
         processes = usable_cores() if is_free and processes_pay(file, len(found)) else 1
     check_count("processes", processes, MAX_THREADS)
     if processes == 1:

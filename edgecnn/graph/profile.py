@@ -13,7 +13,6 @@ import onnx_ir as ir
 from ..measure.target import Target
 from ..measure.workload import generated_feeds
 from ..runtime.cores import usable_cores
-from ..runtime.errors import InputError
 from ..runtime.session import cpu_session, create_session, session_options
 from ..support.outputs import temporary_folder
 
@@ -26,8 +25,6 @@ def profile(
     path: Path, model: ir.Model, target: Target, shape: Sequence[int] = ()
 ) -> dict[str, float]:
     """Median milliseconds by node name. What is fused into a node is counted with that node."""
-    if not target.traits.onnxruntime_name:
-        raise InputError(f"the profiler is ONNX Runtime's, and cannot time {target.provider}")
     feeds = generated_feeds(cpu_session(path, 1, optimize=False), path, target.batch, shape)
     with temporary_folder() as scratch:
         options = session_options(target.threads or usable_cores())

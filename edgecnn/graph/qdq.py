@@ -81,7 +81,7 @@ def replace_weights(conv: ir.Node, levels: np.ndarray, outputs: np.ndarray | Non
 
 
 def channels_last(before: ir.Node, planes: ir.Value, *shape: int) -> ir.Value:
-    """An NCHW tensor's values in NHWC order and in this shape, after the batch.
+    """An NCHW tensor's values in NHWC order, and in this shape after the batch if one is given.
 
     ONNX Runtime keeps integers in that order, so there this costs nothing.
     """
@@ -90,7 +90,7 @@ def channels_last(before: ir.Node, planes: ir.Value, *shape: int) -> ir.Value:
         rows = source(moved)
     else:
         rows = insert(before, "Transpose", planes, perm=[0, 2, 3, 1])
-    return reshape(before, rows, *shape)
+    return reshape(before, rows, *shape) if shape else rows
 
 
 def channels_first(before: ir.Node, rows: ir.Value, *shape: int) -> ir.Value:

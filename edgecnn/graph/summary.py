@@ -164,6 +164,8 @@ def _precision(node: ir.Node, weights: list[ir.TensorProtocol]) -> str:
     output, x = node.outputs[0], node.inputs[0] if node.inputs else None
     dtype: ir.DataType | None
     if weights:
+        while x and (moving := x.producer()) and moving.op_type in ("Transpose", "Reshape"):
+            x = moving.inputs[0]
         reads_integers = node.op_type != _plain(node) or levels_behind(x) is not None
         dtype = weights[0].dtype if reads_integers else output.dtype or weights[0].dtype
     else:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Generator, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -23,7 +23,7 @@ def feed(pixels: np.ndarray, card: Card) -> dict[str, np.ndarray]:
 
 def tap(
     model: ir.Model, values: Sequence[ir.Value], card: Card, batches: Iterable[np.ndarray]
-) -> Iterator[list[np.ndarray]]:
+) -> Generator[list[np.ndarray], None, None]:
     """The contents of `values` for each batch. `model` is left as it was."""
     return tap_feeds(model, values, (feed(batch, card) for batch in batches))
 
@@ -33,7 +33,7 @@ def tap_feeds(
     values: Sequence[ir.Value],
     feeds: Iterable[dict[str, np.ndarray]],
     optimize: bool = True,
-) -> Iterator[list[np.ndarray]]:
+) -> Generator[list[np.ndarray], None, None]:
     """The same for a graph with one input of any form."""
     with temporary_folder() as folder:
         path, outputs = folder / "tapped.onnx", list(model.graph.outputs)
@@ -43,9 +43,11 @@ def tap_feeds(
         finally:
             model.graph.outputs[:] = outputs
         session = cpu_session(path, usable_cores(), optimize=optimize)
-        for inputs in feeds:
-            yield run_session(session, [str(value.name) for value in values], inputs)
-        del session  # Windows cannot remove a file that is still mapped
+        try:
+            for inputs in feeds:
+                yield run_session(session, [str(value.name) for value in values], inputs)
+        finally:
+            del session  # Windows cannot remove a file that is still mapped
 
 
 def run_session(session: Any, names: list[str], inputs: dict[str, np.ndarray]) -> list[np.ndarray]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from ..runtime.cores import usable_cores
 from ..runtime.errors import check_count
 from ..runtime.predictor import Predictor
 from ..runtime.providers import CPU, Provider, find_provider
@@ -43,4 +44,4 @@ class Target:
 
     def open_for_accuracy(self, file: ModelLike) -> Predictor:
         """One with the same arithmetic, and whichever threads and batch get through many images."""
-        return Predictor(file, self.provider)
+        return Predictor(file, self.provider, usable_cores())

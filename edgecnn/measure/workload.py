@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from ..runtime.cores import usable_cores
+from ..runtime.engine import Engine
 from ..runtime.errors import EdgeCNNError, ModelError, first_line
 from ..runtime.predictor import Predictor
 from ..runtime.session import numpy_type, read_card
@@ -22,9 +23,15 @@ class Workload:
     """`call` goes from host memory to host memory; `without_copies` stays on the GPU."""
 
     call: Callable[[], object]
-    threads: int
+    engine: Engine
+    batch: int
     without_copies: Callable[[], object] | None = None
     predictor: Predictor | None = None
+
+    @property
+    def threads(self) -> int:
+        """Read this after timing, as the default follows what is fastest."""
+        return self.engine.threads_for(self.batch)
 
 
 def load_workload(file: PathLike, target: Target, shape: Sequence[int] = ()) -> Workload:
@@ -32,16 +39,11 @@ def load_workload(file: PathLike, target: Target, shape: Sequence[int] = ()) -> 
     if read_card(file):
         predictor = target.open(file)
         pixels = _noise((target.batch, *predictor.card.preprocessing.shape), np.dtype(np.uint8))
-        threads, replay = (
-            predictor.engine.threads_for(target.batch),
-            predictor.engine.replay(target.batch),
-        )
-        return Workload(partial(predictor.run, pixels), threads, replay, predictor)
+        engine, call = predictor.engine, partial(predictor.run, pixels)
+        return Workload(call, engine, target.batch, engine.replay(target.batch), predictor)
     engine = target.traits.engine(file, target.threads or usable_cores())
     calls = engine.calls(generated_feeds(engine.session, file, target.batch, shape))
-    return Workload(
-        partial(_run, file, calls.run), engine.threads_for(target.batch), calls.without_copies
-    )
+    return Workload(partial(_run, file, calls.run), engine, target.batch, calls.without_copies)
 
 
 def _run(file: PathLike, call: Callable[[], object]) -> None:

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, field
-from itertools import islice
+from contextlib import closing
+from dataclasses import dataclass
+from itertools import chain, islice
 
 import numpy as np
 import onnx_ir as ir
@@ -17,6 +18,7 @@ from .layers import Layer, find_layers
 
 # Fitting keeps a tensor or two of each image in memory, in bytes. The largest may take this much.
 FITTING_BYTES = 320 << 20
+_FEWEST_IMAGES = 16  # however large they are, since fewer say little about a channel's range
 # A layer is fitted to this many of its outputs for each weight in a patch, within these limits.
 _SAMPLES_PER_WEIGHT, _FEWEST_SAMPLES, _MOST_SAMPLES = 16, 2048, 16384
 # Past this, images share a row of extremes, so that memory stops growing with their number.
@@ -61,63 +63,67 @@ class Observed:
         self._count += 1
 
 
-@dataclass
+@dataclass(frozen=True)
 class Targets:
-    """For each image, some positions of a layer's output, and its ``[channels, positions]``."""
+    """A layer's ``[channels, images, count]`` outputs, at ``[images, count]`` positions."""
 
-    positions: list[np.ndarray] = field(default_factory=list)
-    outputs: list[np.ndarray] = field(default_factory=list)
+    positions: np.ndarray
+    outputs: np.ndarray
 
 
-@dataclass
+@dataclass(frozen=True)
 class Calibration:
-    """`tensors` and `targets` go by name. The targets are for the first `fitted` images."""
+    """From the first `count` of the `images`. `tensors` and `targets` go by name."""
 
     tensors: dict[str, Observed]
     targets: dict[str, Targets]
-    fitted: int
     images: Pixels
+    count: int
     card: Card
 
     def of(self, value: ir.Value) -> Observed:
         return self.tensors[str(value.name)]
 
     def feeds(self) -> Iterator[np.ndarray]:
-        """The graph's input for each image that has targets."""
-        for image in islice(_one_by_one(self.images), self.fitted):
+        """The graph's input for each image."""
+        for image in islice(_one_by_one(self.images), self.count):
             yield feed(image, self.card)["image"]
 
 
 def calibrate(model: ir.Model, card: Card, images: Pixels) -> Calibration:
-    """Run the images through the float graph once."""
+    """Run the images through the float graph once: all, or as many as fitting has room for."""
     graph, random = model.graph, np.random.default_rng(0)
     values = [*graph.inputs, *(value for node in graph for value in node.outputs)]
     values = [value for value in values if value.dtype == ir.DataType.FLOAT]
     layers = list(find_layers(graph).values())
-    found = Calibration({}, {layer.name: Targets() for layer in layers}, 0, images, card)
-    for number, contents in enumerate(tap(model, values, card, _one_by_one(images))):
-        arrays = {value: array for value, array in zip(values, contents, strict=True) if array.size}
-        if not number:
-            found.tensors = {
-                str(value.name): Observed(array, _channel_axis(value), len(images))
-                for value, array in arrays.items()
-            }
-            largest = max(array.size for array in arrays.values())
-            found.fitted = min(len(images), max(FITTING_BYTES // largest, 1))
-        for value, array in arrays.items():
-            found.of(value).add(array)
-        for layer in layers if number < found.fitted else ():
-            seen, targets = found.of(layer.node.outputs[0]), found.targets[layer.name]
-            count = min(math.ceil(_samples(layer, seen) / found.fitted), seen.positions)
-            targets.positions.append(chosen := random.choice(seen.positions, count, replace=False))
-            targets.outputs.append(seen.by_channel(arrays[layer.node.outputs[0]])[:, chosen])
-    return found
+    with closing(tap(model, values, card, _one_by_one(images))) as runs:
+        first = next(runs)
+        room = FITTING_BYTES // max(array.size for array in first)
+        count = min(len(images), max(room, _FEWEST_IMAGES))
+        tensors = {
+            value: Observed(array, _channel_axis(value), count)
+            for value, array in zip(values, first, strict=True)
+            if array.size
+        }
+        targets = {x.name: _targets(x, tensors[x.node.outputs[0]], count, random) for x in layers}
+        for image, contents in enumerate(chain([first], islice(runs, count - 1))):
+            arrays = dict(zip(values, contents, strict=True))
+            for value, tensor in tensors.items():
+                tensor.add(arrays[value])
+            for layer in layers:
+                output, found = layer.node.outputs[0], targets[layer.name]
+                channels = tensors[output].by_channel(arrays[output])
+                found.outputs[:, image] = channels[:, found.positions[image]]
+    named = {str(value.name): tensor for value, tensor in tensors.items()}
+    return Calibration(named, targets, images, count, card)
 
 
-def _samples(layer: Layer, output: Observed) -> int:
-    """An error in a bias repeats at every position, so large maps get more samples too."""
-    wanted = max(_SAMPLES_PER_WEIGHT * layer.weights[0].size, 2 * output.positions)
-    return min(max(wanted, _FEWEST_SAMPLES), _MOST_SAMPLES)
+def _targets(layer: Layer, output: Observed, images: int, random: np.random.Generator) -> Targets:
+    # An error in a bias repeats at every position, so large maps get more samples too.
+    wanted = max(_SAMPLES_PER_WEIGHT * layer.weights[0].size, 2 * output.positions, _FEWEST_SAMPLES)
+    count = min(math.ceil(min(wanted, _MOST_SAMPLES) / images), output.positions)
+    positions = [random.choice(output.positions, count, replace=False) for _ in range(images)]
+    return Targets(np.array(positions), np.empty((output.channels, images, count), np.float32))
 
 
 def _channel_axis(value: ir.Value) -> int:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from itertools import accumulate, takewhile
 
 import onnx_ir as ir
 
@@ -15,34 +16,40 @@ from .placement import Placement, gate_of
 from .scales import Scale
 from .sensitivity import Sensitivity
 
+_NARROW = 32  # output channels, where the integer kernels compute 64 at a time
 
-def between_floats(placement: Placement, seen: Calibration) -> tuple[str, ...]:
-    """Depthwise layers with float activations on both sides, and the layers of a float gate.
 
-    Those with the least arithmetic for their size come first, and the file stays an int8 one.
+def speed_candidates(placement: Placement, seen: Calibration) -> list[tuple[str, ...]]:
+    """Sets of layers that may be faster in float. With all of them, it is still an int8 file.
+
+    One set has the depthwise layers with float activations on both sides, and the layers of float
+    gates. The other has the first layers, while they are too narrow to fill an integer kernel.
     """
 
     def multiply_adds(layer: Layer) -> int:
         return layer.weights.size * seen.of(layer.node.outputs[0]).positions
 
-    def is_between(layer: Layer) -> bool:
-        readers = placement.result(layer.node).consumers()
-        from_floats = placement.writer(source(layer.node)) is None
-        return (
-            layer.is_depthwise and from_floats and not any(map(placement.reads_integers, readers))
-        )
-
     layers = list(placement.layers.values())
-    found = [
-        one for one in layers if is_between(one) or _makes_float_gate(one.node, placement, seen)
+    between = [
+        layer
+        for layer in layers
+        if _is_between_floats(layer, placement) or _makes_float_gate(layer.node, placement, seen)
     ]
-    found.sort(key=lambda layer: multiply_adds(layer) / seen.of(source(layer.node)).size)
-    spare, chosen = (1 - LEAST_INT8_SHARE) * sum(map(multiply_adds, layers)), []
-    for layer in found:
-        if multiply_adds(layer) < spare:
-            spare -= multiply_adds(layer)
-            chosen.append(layer.name)
-    return tuple(chosen)
+    between.sort(key=lambda layer: multiply_adds(layer) / seen.of(source(layer.node)).size)
+    narrow = list(takewhile(lambda layer: len(layer.weights) <= _NARROW, layers))
+    spare, found = (1 - LEAST_INT8_SHARE) * sum(map(multiply_adds, layers)), []
+    for candidates in (between, narrow):
+        totals = accumulate(map(multiply_adds, candidates))
+        chosen = [layer for layer, total in zip(candidates, totals, strict=True) if total < spare]
+        spare -= sum(map(multiply_adds, chosen))
+        found.append(tuple(layer.name for layer in chosen))
+    return list(filter(None, found))
+
+
+def _is_between_floats(layer: Layer, placement: Placement) -> bool:
+    readers = placement.result(layer.node).consumers()
+    from_floats = placement.writer(source(layer.node)) is None
+    return layer.is_depthwise and from_floats and not any(map(placement.reads_integers, readers))
 
 
 def _makes_float_gate(node: ir.Node, placement: Placement, seen: Calibration) -> bool:

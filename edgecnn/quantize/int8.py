@@ -13,7 +13,7 @@ from ..runtime.errors import CheckError
 from ..support.progress import track
 from .activations import round_activations
 from .calibrate import Calibration
-from .float_layers import between_floats, errors_around
+from .float_layers import errors_around, speed_candidates
 from .float_sums import sums_worth_floats
 from .importance import channel_importance
 from .layers import Layer, find_layers
@@ -56,10 +56,10 @@ class Quantizer:
         common.RemoveUnusedNodesPass()(model)
         return model
 
-    def perhaps_faster_in_float(self) -> tuple[str, ...]:
-        """Small layers whose integer kernels may not make up for the conversions around them."""
+    def perhaps_faster_in_float(self) -> list[tuple[str, ...]]:
+        """Sets of small layers whose integer kernels may not make up for what they cost."""
         graph = self._model.graph
-        return between_floats(place(graph, find_layers(graph), self._seen), self._seen)
+        return speed_candidates(place(graph, find_layers(graph), self._seen), self._seen)
 
     def errors(self, in_float: Collection[str]) -> dict[str, float]:
         """The error from rounding around each layer that is still in int8, the largest first."""

@@ -12,6 +12,8 @@ from ..runtime.cores import usable_cores
 from ..runtime.session import cpu_session
 from .calibrate import FITTING_BYTES
 
+_MOST_FLOAT_BYTES = FITTING_BYTES // 2  # a float layer's input is kept if it is no larger
+
 
 class Stages:
     """Keeps, for every image, the tensors from which the rest of the graph can be computed."""
@@ -39,7 +41,7 @@ class Stages:
         for image in range(self._images):
             arrays = session.run(None, {value.name: self._kept[value][image] for value in inputs})
             for value, array in zip(outputs, arrays, strict=True):
-                if array.dtype == np.uint8 or array.nbytes * self._images <= FITTING_BYTES:
+                if array.dtype == np.uint8 or array.nbytes * self._images <= _MOST_FLOAT_BYTES:
                     found[value].append(array.copy())
             yield arrays[0]
         self._kept |= {value: arrays for value, arrays in found.items() if arrays}

@@ -65,8 +65,7 @@ def _samples(job: Job, stages: Stages, targets: Targets) -> tuple[np.ndarray, np
         patches = np.subtract(patches, zero, dtype=np.int16)
     else:
         patches /= layer.along_patch(job.units)
-    outputs = np.concatenate(targets.outputs, axis=1)
-    return patches, outputs.reshape(layer.groups, -1, outputs.shape[1])
+    return patches, targets.outputs.reshape(layer.groups, -1, targets.positions.size)
 
 
 def _for_integers(job: Job, reads: Scale, rounded: Rounded) -> list[ir.Value]:

@@ -28,6 +28,7 @@ class Engine(ABC):
     session: Any
     full_batch = 1
     threads = 1
+    has_fixed_shapes = False  # so that each new batch size would have to be prepared
 
     @abstractmethod
     def __init__(self, model: ModelLike, threads: int | None) -> None: ...
@@ -65,6 +66,8 @@ class Engine(ABC):
 
 class FixedShapeEngine(Engine):
     """Prepares the model for two batch sizes at most: full batches, and single images."""
+
+    has_fixed_shapes = True
 
     def __init__(self, model: ModelLike) -> None:
         self.model = model

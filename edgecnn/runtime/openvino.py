@@ -30,16 +30,18 @@ _SETTINGS = {
 @cache
 def _library() -> Any:
     """OpenVINO without its model converter, which reports home as it is imported."""
-    if "openvino" in sys.modules or _CONVERTER in sys.modules:
-        return import_module("openvino")
-    sys.modules[_CONVERTER] = None  # type: ignore[assignment]  # which makes that import fail
+    is_first = "openvino" not in sys.modules
+    if is_first:
+        sys.modules[_CONVERTER] = None  # type: ignore[assignment]  # which makes that import fail
     try:
         library: Any = import_module("openvino")
     except ImportError as error:
         raise ProviderError(str(missing_extra("OpenVINO", "openvino"))) from error
     finally:
-        del sys.modules[_CONVERTER]
-    library.__getattr__ = _converter_on_demand
+        if is_first:
+            del sys.modules[_CONVERTER]
+    if is_first:
+        library.__getattr__ = _converter_on_demand
     return library
 
 

@@ -7,6 +7,7 @@ import os
 import threading
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import repeat
 from typing import Any, Literal, overload
@@ -30,10 +31,12 @@ from .foreign import ForeignFile
 from .images import ImageLike
 from .preprocess import preprocess
 from .probe import SelfCheck, check_probe, probe_pixels
-from .providers import CPU, Provider, find_provider
+from .providers import CPU, OPENVINO, Provider, find_provider
 from .result import Result, to_probabilities
+from .second_graph import probe_gap
 from .session import MAX_BATCH, MAX_THREADS, ModelLike, model_name
 from .signature import input_form
+from .threads import open_engine
 
 _UINT8 = np.dtype(np.uint8)
 _MOST_DECODERS = 8  # more threads would only queue for the interpreter
@@ -47,7 +50,7 @@ class Predictor:
         provider: ``"cpu"``, ``"cuda"`` or ``"openvino"``. One that cannot run the model raises
             `ProviderError`, and never hands it to another.
         threads: CPU threads for inference. By default, the cores that the process may use, or
-            one for single images on a very small model.
+            fewer for single images where that times faster.
         color: The channel order of colour arrays, ``"rgb"`` or ``"bgr"``.
         bit_depth: The bits that are used in 16-bit pictures that do not say, such as 12.
         max_batch: The most images that go to ONNX Runtime at once. Larger batches are split.
@@ -83,7 +86,7 @@ class Predictor:
             check_count("max_batch", max_batch, MAX_BATCH)
         model = bytes(model) if isinstance(model, bytearray | memoryview) else model
         self.name, self.provider, self._color = model_name(model), provider, color
-        self.engine = runs_on.engine(model, threads)
+        self.engine = open_engine(runs_on, model, threads)
         self._bit_depth, session = bit_depth, self.engine.session
         self._adapted: Callable[[Engine, np.ndarray], np.ndarray] | None = None
         card = card_in(session.get_modelmeta().custom_metadata_map, self.name)
@@ -97,7 +100,7 @@ class Predictor:
         elif preprocessing:
             foreign = ForeignFile(model, session, preprocessing, labels, output, layout)
             self.card, rule, form = foreign.card, foreign.card.preprocessing, foreign.form
-            self._adapted = partial(_run_foreign, foreign, runs_on.is_gpu)
+            self._adapted = partial(_run_foreign, foreign)
         else:
             raise ModelError(
                 f"{self.name}: it has no model card. Pass its preprocessing (--size, --mean and "
@@ -124,7 +127,7 @@ class Predictor:
                 f"`edgecnn export --provider {provider.name}`."
             )
         self.engine.full_batch = self.max_batch
-        if provider.is_gpu:  # fail now, not at the first picture
+        if provider is not CPU:  # fail now, not at the first picture
             self.run(np.zeros((1, *self._shape), np.uint8))
 
     def predict(self, image: ImageLike, *, color: str | None = None) -> Result:
@@ -198,7 +201,11 @@ class Predictor:
 
     def self_check(self) -> SelfCheck:
         """Check, with no data, that this machine gets the answer that the file got at export."""
-        return check_probe(self.card.probe, self._probe_output(), self.name)
+        probe = self.card.probe
+        if probe and self.provider == OPENVINO.name:
+            metadata = self.engine.session.get_modelmeta().custom_metadata_map
+            probe = replace(probe, tolerance=probe.tolerance + probe_gap(metadata, self.name))
+        return check_probe(probe, self._probe_output(), self.name)
 
     def _probe_output(self) -> np.ndarray:
         return self.run(probe_pixels(self.card.preprocessing)).ravel()
@@ -224,8 +231,8 @@ class Predictor:
         return self._again, ()
 
 
-def _run_foreign(file: ForeignFile, is_gpu: bool, engine: Engine, pixels: np.ndarray) -> np.ndarray:
-    batch = engine.full_batch if is_gpu and len(pixels) > 1 else None  # a GPU keeps a graph a size
+def _run_foreign(file: ForeignFile, engine: Engine, pixels: np.ndarray) -> np.ndarray:
+    batch = engine.full_batch if engine.has_fixed_shapes and len(pixels) > 1 else None
     return file.run(pixels, engine.outputs, batch)
 
 

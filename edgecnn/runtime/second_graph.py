@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import base64
 import zlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from .errors import ModelError, first_line
 from .session import ModelLike, model_contents, model_name
 from .wire import GRAPH, INITIALIZER, NODE, field_header, graph_parts
 
 KEY = "edgecnn.openvino"
+GAP_KEY = "edgecnn.openvino.gap"
 _MOST_BYTES = 64 << 20  # of nodes and small constants, a hundred times what a large network has
 
 
@@ -35,6 +36,14 @@ def unpack(model: ModelLike) -> bytes | None:
         parts += field_header(INITIALIZER, len(tensor)), tensor
     # Protobuf merges a second graph field into the first.
     return b"".join([second, field_header(GRAPH, sum(map(len, parts))), *parts])
+
+
+def probe_gap(metadata: Mapping[str, str], name: str) -> float:
+    """How far the second graph's output for the probe image is from the main one's."""
+    try:
+        return float(metadata.get(GAP_KEY, 0))
+    except ValueError as error:
+        raise ModelError(f"{name}: its OpenVINO graph is damaged ({first_line(error)})") from error
 
 
 def _checksum(nodes: Iterable[bytes]) -> str:

@@ -59,6 +59,8 @@ class _Int8Search:
         while not builder.policy.is_allowed(best) and (sensitive := next(steps, None)):
             recipe = replace(fastest, float_layers=fastest.float_layers + sensitive)
             best = self._better(self._try(recipe), best)
+        if (count := traced.calibration.count) < len(traced.images):
+            builder.notes.append(f"{count} of the images calibrated int8, to bound its memory.")
         self._explain(fastest.float_layers, best.recipe.float_layers[len(fastest.float_layers) :])
         return builder.settle(best, self._target)  # more tries call for more proof
 

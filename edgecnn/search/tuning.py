@@ -37,11 +37,12 @@ def fastest_recipe(traced: Traced, target: Target) -> Recipe:
 
     draft = quantizer.quantize(fitted=False)
     call, applied = opened(draft, best)
-    if small := quantizer.perhaps_faster_in_float():
-        other = quantizer.quantize(small, fitted=False)
-        rival, changes = opened(other, best)
+    for small in quantizer.perhaps_faster_in_float():
+        recipe = replace(best, float_layers=tuple(dict.fromkeys(best.float_layers + small)))
+        other = quantizer.quantize(recipe.float_layers, fitted=False)
+        rival, changes = opened(other, recipe)
         if _wins(rival, call):
-            best, draft, call, applied = replace(best, float_layers=small), other, rival, changes
+            best, draft, call, applied = recipe, other, rival, changes
     for name in OPTIONAL:
         if name in applied:
             recipe = replace(best, skipped_rewrites=(*best.skipped_rewrites, name))

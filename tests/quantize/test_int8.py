@@ -124,6 +124,10 @@ def test_a_layer_that_gives_nan_is_named():
 
 def test_what_may_be_faster_in_float_leaves_an_int8_file():
     quantizer = Network([("plain", "relu"), *SWISHES], width=32).quantizer(8)
-    small = quantizer.perhaps_faster_in_float()
+    small, *narrow = quantizer.perhaps_faster_in_float()
     assert len(small) == 3  # the depthwise layer and the gate of the block with SiLU
-    assert 0.9 <= int8_share(rewritten(quantizer.quantize(small, fitted=False), "cpu")[0]) < 1
+    assert (
+        0.9
+        <= int8_share(rewritten(quantizer.quantize(sum(narrow, small), fitted=False), "cpu")[0])
+        < 1
+    )

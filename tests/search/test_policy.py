@@ -91,7 +91,7 @@ class Simulation:
     def plan(self, aim):
         return Plan((aim,), error=aim)
 
-    def write(self, recipe, name, is_draft):
+    def write(self, recipe, name, is_draft=False):
         earlier = self.last.distill_seconds if recipe.plan == self.last.plan else 0
         self.now, self.last = self.now + 5 + recipe.distill_seconds - earlier, recipe
         (self.folder / name).touch()

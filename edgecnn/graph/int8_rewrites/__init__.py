@@ -18,7 +18,7 @@ from .fourth_channel import add_fourth_channel
 from .fused_activations import leave_unrounded
 from .gated_hard_swish import gate_hard_swish
 from .pixel_groups import group_pixels
-from .plain_input import round_pixels_last
+from .plain_input import dequantize_pixels_first
 from .whole_vectors import pad_depthwise_channels
 
 Rewrite = Callable[[ir.Graph], bool]
@@ -32,7 +32,11 @@ OPTIONAL: dict[str, Rewrite] = {
 }
 # What each engine gets, in order.
 _FOR_ONNX_RUNTIME = {**OPTIONAL, "float rows": compute_floats_in_rows}
-_FOR_OPENVINO = {"fused activations": leave_unrounded, "plain input": round_pixels_last, **_PADDING}
+_FOR_OPENVINO = {
+    "fused activations": leave_unrounded,
+    "plain input": dequantize_pixels_first,
+    **_PADDING,
+}
 
 
 def rewritten(

@@ -106,7 +106,7 @@ def _matrix_product(conv: ir.Node) -> ir.Value | None:
         return None
     add = partial(insert, conv)
     x, stored, bias = (producer(source(conv, index)) for index in range(3))
-    pixels = channels_last(conv, source(x), height, width, weights.shape[1])
+    pixels = channels_last(conv, source(x))
     matrix = add("Transpose", reshape(conv, source(stored), weights.shape[1]))
     sums = add("MatMulInteger", pixels, matrix, x.inputs[2], name=conv.name)
     conv.name = None

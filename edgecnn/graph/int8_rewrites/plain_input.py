@@ -1,6 +1,7 @@
-"""A rounding right before the first layer, where the pixels are integers already.
+"""The pixels dequantized before they are transposed, right after a rounding.
 
-It changes no value. OpenVINO runs a layer in int8 only if it sees such a step just ahead of it.
+That changes no value. OpenVINO runs a layer in int8 only if it finds the two steps together, and it
+then merges the transposition with its own change of layout.
 """
 
 from __future__ import annotations
@@ -11,7 +12,7 @@ from ..edit import insert, producer, repeat, source
 from ..qdq import levels_behind
 
 
-def round_pixels_last(graph: ir.Graph) -> bool:
+def dequantize_pixels_first(graph: ir.Graph) -> bool:
     changed = False
     for node in list(graph):
         levels = levels_behind(node.inputs[0]) if node.op_type == "Conv" else None
@@ -20,7 +21,8 @@ def round_pixels_last(graph: ir.Graph) -> bool:
             continue
         step = producer(source(node))
         x = repeat(step, step, source(moving))
-        x = repeat(step, moving, x)
-        step.replace_input_with(0, insert(step, "QuantizeLinear", x, *step.inputs[1:]))
+        if source(moving).is_graph_input():
+            x = repeat(step, step, insert(step, "QuantizeLinear", x, *step.inputs[1:]))
+        node.replace_input_with(0, repeat(step, moving, x))
         changed = True
     return changed

@@ -1,0 +1,102 @@
+#include "sessions.hpp"
+
+#include <algorithm>
+#include <chrono>
+#include <cstdlib>
+#include <thread>
+#ifdef __linux__
+#include <sched.h>
+#endif
+
+namespace edgecnn {
+namespace {
+
+constexpr size_t turn = 5;         // calls, whose median ignores the first, cold one
+constexpr double long_call = 0.02; // seconds; a call this long always gains from all the cores
+constexpr double clear_win = 1.03; // less is within the noise of a turn
+constexpr int calls_between_trials = 1000; // so that trials stay out of the 99th percentile
+
+Ort::Env &environment() {
+  static Ort::Env env = [] {
+    setenv("ORT_DISABLE_TELEMETRY", "1", 0);
+    return Ort::Env(ORT_LOGGING_LEVEL_FATAL);
+  }();
+  return env;
+}
+
+int usable_cores() {
+#ifdef __linux__
+  cpu_set_t allowed;
+  if (sched_getaffinity(0, sizeof allowed, &allowed) == 0) return CPU_COUNT(&allowed);
+#endif
+  return std::max(1, int(std::thread::hardware_concurrency()));
+}
+
+double median(std::vector<double> values) {
+  std::sort(values.begin(), values.end());
+  return values[values.size() / 2];
+}
+
+Ort::Value infer(Ort::Session &session, const Ort::Value &image) {
+  const char *input = "image", *output = "logits";
+  return std::move(session.Run(Ort::RunOptions(), &input, &image, 1, &output, 1)[0]);
+}
+
+} // namespace
+
+Sessions::Sessions(std::string model_path, int threads) : path_(std::move(model_path)) {
+  counts_ = {threads ? threads : usable_cores()};
+  while (!threads && counts_.back() > 1) counts_.push_back(counts_.back() / 2);
+  best_ = on_trial_ = counts_[0];
+  metadata_source_ = session(best_);
+}
+
+std::shared_ptr<Ort::Session> Sessions::session(int threads) {
+  if (!open_.count(threads)) {
+    Ort::SessionOptions options;
+    options.SetIntraOpNumThreads(threads).AddConfigEntry("session.force_spinning_stop", "1");
+    open_.emplace(threads, std::make_shared<Ort::Session>(environment(), path_.c_str(), options));
+  }
+  return open_.at(threads);
+}
+
+Ort::Value Sessions::run(const Ort::Value &image) {
+  std::unique_lock lock(mutex_);
+  if (counts_.size() == 1 || --calls_left_ > 0) {
+    const auto best = session(best_);
+    lock.unlock();
+    return infer(*best, image);
+  }
+  const auto tried = session(on_trial_); // other callers wait, so as not to disturb the timing
+  const auto start = std::chrono::steady_clock::now();
+  Ort::Value output = infer(*tried, image);
+  const std::chrono::duration<double> taken = std::chrono::steady_clock::now() - start;
+  turns_[on_trial_].push_back(taken.count());
+  if (turns_[on_trial_].size() == turn) after_turn();
+  return output;
+}
+
+void Sessions::after_turn() {
+  const auto is_near = [&](int count) { return count / 2 == best_ || count == best_ / 2; };
+  const double time = median(turns_.at(best_));
+  const bool is_long = best_ == counts_[0] && time > long_call;
+  for (const int count : counts_)
+    if (!is_long && is_near(count) && !turns_.count(count)) {
+      on_trial_ = count;
+      return;
+    }
+  const int holder = best_;
+  double least = time / clear_win;
+  for (const auto &[count, seconds] : turns_)
+    if (median(seconds) < least) {
+      least = median(seconds);
+      best_ = count;
+    }
+  for (const int count : counts_)
+    if (count != best_ && count != counts_[0] && !is_near(count)) open_.erase(count);
+  turns_.clear();
+  on_trial_ = best_;
+  calls_left_ = best_ == holder ? calls_between_trials : 0;
+}
+
+} // namespace edgecnn
