@@ -1,5 +1,6 @@
 import os
 import socket
+from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
@@ -119,3 +120,17 @@ def page():
         page.on("request", lambda request: page.requested.append(request.url))
         yield page
     assert not errors
+
+
+@pytest.fixture(scope="session")
+def modern(tmp_path_factory):
+    """An int8 file that every rewrite has changed, and pixels for it."""
+    from edgecnn.graph.int8_file import int8_file
+    from edgecnn.graph.write import add_card, write_graph
+    from tests.quantize.networks import Network
+
+    network = Network([("excite", "hardswish"), ("excite", "silu"), ("grouped", "relu6")])
+    quantizer, path = network.quantizer(), tmp_path_factory.mktemp("modern") / "modern.int8.onnx"
+    write_graph(int8_file(quantizer.quantize(), "cpu", ()), path)
+    add_card(path, replace(network.card, precision="int8"))
+    return path, network.images

@@ -99,9 +99,10 @@ def channels_first(before: ir.Node, rows: ir.Value, *shape: int) -> ir.Value:
 
 
 def reshape(before: ir.Node, x: ir.Value, *shape: int) -> ir.Value:
+    """It keeps the first axis by name, so that engines see equal sizes and work in place."""
     if (earlier := x.producer()) and earlier.op_type == "Reshape":
         x = source(earlier)
-    return insert(before, "Reshape", x, np.array([-1, *shape], np.int64))
+    return insert(before, "Reshape", x, np.array([0, *shape], np.int64))
 
 
 def sides(value: ir.Value | None) -> tuple[int, ...]:

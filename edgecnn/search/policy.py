@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ..evaluate.budget import TOLERANCES, Budget, Ruling, Verdict
 from ..evaluate.compare import Comparison
 from .candidate import Candidate
 
+_MOST_LOST_BY_CHANCE = 3  # a fair coin falls the same way three times in one try of eight
 _TIE = 1.03  # speeds this close are within the noise of a timing
 
 
@@ -32,6 +33,8 @@ class Policy:
         if candidate.recipe.source_precision == "int8" and is_exact:
             precision = "fp32"  # it gives the quantized source's outputs, so it needs no statistics
         ruling = self.budget.judge(candidate.comparison, precision, self.tries)
+        if ruling.verdict == Verdict.OVER and precision == "int8":
+            ruling = self._too_few_to_reject(candidate.comparison) or ruling
         if test is None or ruling.verdict == Verdict.OVER:
             return ruling
         tested = self.budget.judge(test, precision)
@@ -39,6 +42,25 @@ class Policy:
             doubt = f"the validation images allow it, but on the test images {tested.reason}"
             return Ruling(Verdict.CANNOT_TELL, f"{doubt}. Only fresh images would tell")
         return tested if test.images >= candidate.comparison.images and not test.seen else ruling
+
+    def _too_few_to_reject(self, found: Comparison) -> Ruling | None:
+        """Among 80 labelled images, one near-tie that tips over is more than a point.
+
+        Leaving layers in float until it tips back would make the file slower and no better. So the
+        estimate, which weighs how near the tie was, may turn such an *over* into *cannot tell*.
+        """
+        lost = round(found.drop.points * found.images / 100)
+        if found.drop.estimated or lost > _MOST_LOST_BY_CHANCE:
+            return None
+        ruling = self.budget.judge(replace(found, drop=found.estimate), "int8", self.tries)
+        if ruling.verdict == Verdict.OVER:
+            return None
+        doubt = (
+            f"the drop is {found.drop.points:.2f} points, but that is only {lost} of "
+            f"{found.images:,} images, and the estimate without labels is "
+            f"{found.estimate.points:.2f}. More images would tell"
+        )
+        return Ruling(Verdict.CANNOT_TELL, doubt, ruling.images_needed)
 
     def is_allowed(self, candidate: Candidate) -> bool:
         """Whether it may be written, which an unproven file may."""

@@ -29,12 +29,25 @@ PROBABILITIES = """async (model) => {
     found.push(await classifier.predict(file, Infinity).then(inOrder, (error) => error.message));
   return found;
 }"""
+THREADS = """async (threads) => {
+  const classifier = await (await import("./classifier.js")).loadClassifier("model.onnx", threads);
+  return [classifier.threads, await classifier.selfTest()];
+}"""
+
+
+class Isolating(SimpleHTTPRequestHandler):
+    """With the headers that let a page have threads."""
+
+    def end_headers(self):
+        self.send_header("Cross-Origin-Opener-Policy", "same-origin")
+        self.send_header("Cross-Origin-Embedder-Policy", "require-corp")
+        super().end_headers()
 
 
 @contextlib.contextmanager
-def opened(page, model, folder):
+def opened(page, model, folder, answering=SimpleHTTPRequestHandler):
     edgecnn.package(model, target="web", out=folder)
-    handler = partial(SimpleHTTPRequestHandler, directory=folder)
+    handler = partial(answering, directory=folder)
     with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         home = f"http://127.0.0.1:{server.server_port}/"
@@ -56,6 +69,13 @@ def test_it_agrees_with_python(page, real, tmp_path):
         page.evaluate("document.body.innerHTML = '<input id=many type=file multiple>'")
         page.set_input_files("#many", real.images)
         assert np.mean(page.evaluate(CLASSIFY) == answers) >= 0.99
+
+
+def test_int8_of_a_modern_network_on_an_isolated_page(page, modern, tmp_path):
+    with opened(page, modern[0], tmp_path, Isolating):
+        assert page.evaluate(THREADS, {"threads": 2}) == [2, True]
+        threads, passes = page.evaluate(THREADS, {})
+        assert passes and 1 <= threads <= page.evaluate("navigator.hardwareConcurrency")
 
 
 @pytest.mark.parametrize("width", [360, 1280])

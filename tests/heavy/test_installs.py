@@ -19,16 +19,16 @@ pytestmark = pytest.mark.heavy
 ANSWER = """
 import sys, numpy
 from edgecnn import Predictor
-model, pixels, out = sys.argv[1:]
-predictor = Predictor(model)
+model, pixels, out, provider = sys.argv[1:]
+predictor = Predictor(model, provider, 1)
 assert predictor.self_check().passed
 numpy.save(out, predictor.run(numpy.load(pixels)))
 """
 
 
-def outputs_under(interpreter, model, pixels, folder):
+def outputs_under(interpreter, model, pixels, folder, provider="cpu"):
     np.save(folder / "in.npy", pixels)
-    run(*interpreter, "-c", ANSWER, model, "in.npy", "out.npy", cwd=folder)
+    run(*interpreter, "-c", ANSWER, model, "in.npy", "out.npy", provider, cwd=folder)
     return np.load(folder / "out.npy")
 
 
@@ -90,12 +90,12 @@ def test_the_main_job_from_the_wheel(wheel, tmp_path):
     run(programs / "python", "-m", "edgecnn", "inspect", "lenet5", cwd=ROOT)
 
 
-def test_python_310_with_the_oldest_runtime(wheel, exported, resnet, digits, tmp_path):
+def test_python_310_with_the_oldest_runtime(wheel, exported, resnet, modern, digits, tmp_path):
     needs = wheel, "onnxruntime==1.17.3", "numpy<2"
     programs = environment(tmp_path / "env", *needs, interpreter=provided("PYTHON310"))
     photos = np.stack([np.asarray(photo(224, 224, seed)) for seed in range(2)])
-    for model in (*exported.values(), resnet):
-        pixels = photos if model == resnet else digits[0][..., None]
+    cases = [(model, digits[0][..., None]) for model in exported.values()]
+    for model, pixels in (*cases, (resnet, photos), modern):
         found = outputs_under([programs / "python"], model, pixels, tmp_path)
         expected = Predictor(model).run(pixels)
         assert np.linalg.norm(found - expected) < 0.03 * np.linalg.norm(expected)
@@ -103,7 +103,7 @@ def test_python_310_with_the_oldest_runtime(wheel, exported, resnet, digits, tmp
     edgecnn = programs / "edgecnn"
     run(edgecnn, "predict", resnet, "photo.png", cwd=tmp_path)
     run(edgecnn, "bench", "--seconds=0.1", "--images=photo.png", cwd=tmp_path)
-    run(edgecnn, "doctor", cwd=tmp_path)
+    assert "[openvino]" in run(edgecnn, "doctor", cwd=tmp_path)
     assert "self-check" in run(edgecnn, "validate", resnet, cwd=tmp_path)
     gate = "--against", exported["fp32"], "--data", DIGITS, "--min-accuracy=98"
     assert "PASSED (within)" in run(edgecnn, "validate", exported["int8"], *gate, cwd=tmp_path)
@@ -111,14 +111,20 @@ def test_python_310_with_the_oldest_runtime(wheel, exported, resnet, digits, tmp
     assert "[export]" in run(edgecnn, "export", "lenet5", "--data", DIGITS, cwd=tmp_path, code=2)
 
 
-def test_int8_without_vnni(exported, resnet, digits, tmp_path):
+def test_int8_without_vnni(exported, resnet, modern, digits, tmp_path):
     haswell = program("qemu-x86_64"), "-cpu", "Haswell", sys.executable
     for model, pixels in [
         (exported["int8"], digits[0][:200, ..., None]),
         (resnet, np.asarray(photo(224, 224))[None]),
+        modern,
     ]:
         found = outputs_under(haswell, model, pixels, tmp_path)
         np.testing.assert_allclose(found, Predictor(model).run(pixels), atol=1e-4)
+    found, expected = (
+        outputs_under(haswell, *modern, tmp_path, "openvino"),
+        Predictor(modern[0], "openvino").run(modern[1]),
+    )
+    assert np.linalg.norm(found - expected) < 0.01 * np.linalg.norm(expected)
 
 
 @pytest.mark.skipif(bool(shutil.which("nvidia-smi")), reason="this machine may have a GPU")

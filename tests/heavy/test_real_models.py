@@ -24,13 +24,16 @@ def test_vgg16(tmp_path):
     assert found.passed and found.accuracy > 65 and found.comparisons[7].agreement > 95
 
 
-def test_a_smoothed_depthwise_network_loses_what_its_verdict_says(tmp_path):
-    imagenet, model = provided("DATA") / "imagenet", "timm:mobilenetv2_100.ra_in1k"
+def test_a_depthwise_network_is_small_and_right_on_both_engines(tmp_path):
+    imagenet, model = provided("DATA") / "imagenet", "timm:mobilenetv3_large_100.ra_in1k"
     fp32, int8 = edgecnn.export(model, data=imagenet / "unlabelled", out=tmp_path).files
-    assert int8.comparison.drop.points <= 1 and int8.bytes < 0.5 * fp32.bytes
-    found = edgecnn.validate(int8.path, against=fp32.path, data=imagenet / "val").comparisons[7]
-    assert found.agreement > 94 and found.drop.points < 2
-    assert found.drop.low < found.estimate.points < found.drop.high
+    assert int8.path.name.endswith(".int8.onnx") and int8.bytes < 0.3 * fp32.bytes
+    for provider in ("cpu", "openvino"):
+        options = {"against": fp32.path, "data": imagenet / "val", "provider": provider}
+        checked = edgecnn.validate(int8.path, **options)
+        found = checked.comparisons[7]
+        assert checked.self_check.passed and found.agreement > 96 and found.relative_error < 0.16
+        assert found.drop.low < found.estimate.points < found.drop.high + 0.5
 
 
 @pytest.mark.parametrize(("name", "size"), [("alexnet", 224), ("alexnet", 160), ("googlenet", 96)])

@@ -131,3 +131,12 @@ def test_what_may_be_faster_in_float_leaves_an_int8_file():
         <= int8_share(rewritten(quantizer.quantize(sum(narrow, small), fitted=False), "cpu")[0])
         < 1
     )
+
+
+def test_the_integer_gate_is_a_half_at_zero_however_coarse_the_steps():
+    quantized = Network([("depthwise", "hardswish")], spread=0.1).quantizer().quantize(fitted=False)
+    gates = [node for node in rewritten(quantized, "cpu")[0].graph if node.name.endswith("/gate")]
+    for gate in gates:
+        levels, scales = map(constant, gate.inputs[2].producer().inputs)
+        np.testing.assert_allclose(levels * scales, 0.5, atol=1 / 255)
+    assert len(gates) == 2

@@ -3,10 +3,12 @@
 from dataclasses import replace
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 
 from edgecnn.compress.plan import Plan
 from edgecnn.evaluate.budget import Budget
+from edgecnn.evaluate.drop import Drop
 from edgecnn.measure import race
 from edgecnn.search import cuts
 from edgecnn.search.candidate import Candidate, Recipe
@@ -152,3 +154,14 @@ def test_a_race_is_not_swayed_by_a_drifting_machine(monkeypatch):
     contest.run({"a": 0.006, "b": 0.004})
     contest.run({"b": 0.004})
     assert [contest.speedup(key) for key in "ab"] == pytest.approx([2, 3], rel=0.04)
+
+
+@pytest.mark.parametrize(
+    ("images", "lost", "near_tie", "verdict"),
+    [(80, 1, True, "cannot tell"), (80, 1, False, "over"), (200, 4, True, "over")],
+)
+def test_a_near_tie_among_few_labels_is_no_reason_to_leave_int8(images, lost, near_tie, verdict):
+    losses = np.repeat([0.02 if near_tie else 0.95, 0], [lost, images - lost])
+    found = replace(comparison(images, lost), estimate=Drop.of(losses, estimated=True))
+    candidate = Candidate("plain", "plain", "int8", Recipe("int8"), 100, found, found.estimate)
+    assert Policy(Budget()).ruling(candidate).verdict == verdict

@@ -22,6 +22,7 @@ from ..qdq import (
     stored_weights,
 )
 
+_WEIGHT = 127  # the larger it is, the finer are the steps in which the bias is stored
 _LARGEST_BIAS = 2**30  # in steps, within int32
 
 
@@ -62,7 +63,8 @@ def _gated(node: ir.Node, restoring: ir.Node, factors: np.ndarray) -> ir.Value:
     step = float(np.asarray(constant(restoring.inputs[1])))
     # A channel that is always near 0 has so fine a step that its gate is simply a half.
     least = 0.5 / step / _LARGEST_BIAS
-    levels, slopes = (factors / 6 > least).astype(np.int8), np.maximum(factors / 6, least)
+    slopes = factors / 6 / _WEIGHT
+    levels, slopes = np.where(slopes > least, _WEIGHT, 0).astype(np.int8), slopes.clip(least)
     weights = stored_weights(node, levels.reshape(-1, 1, 1, 1), slopes)
     bias = stored_bias(node, np.full(len(slopes), 0.5), slopes * step)
     x, again = (repeat(node, restoring, source(restoring)) for _ in range(2))
