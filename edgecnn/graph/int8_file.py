@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import base64
 import hashlib
 from collections import Counter
 from collections.abc import Collection
@@ -14,7 +15,7 @@ from ..runtime import second_graph
 from ..runtime.providers import OPENVINO
 from .int8_rewrites import rewritten
 
-_NAME_BYTES = 7  # of a hash: among 5,000 constants, two clash in one of five billion files
+_NAME_BYTES = 6  # of a hash: among 5,000 constants, two clash in one of 20 million files
 
 
 def int8_file(model: ir.Model, provider: str, skipped: Collection[str]) -> onnx.ModelProto:
@@ -65,4 +66,4 @@ def _name_of(value: ir.Value) -> str:
     array = value.const_value.numpy()
     digest = hashlib.blake2b(f"{array.dtype}{array.shape}".encode(), digest_size=_NAME_BYTES)
     digest.update(np.ascontiguousarray(array).view(np.uint8).data)
-    return digest.hexdigest()
+    return base64.urlsafe_b64encode(digest.digest()).decode()

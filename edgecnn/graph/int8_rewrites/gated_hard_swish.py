@@ -60,15 +60,16 @@ def _factors(node: ir.Node | None) -> np.ndarray | None:
 
 
 def _gated(node: ir.Node, restoring: ir.Node, factors: np.ndarray) -> ir.Value:
-    step = float(np.asarray(constant(restoring.inputs[1])))
+    # The gate reads x in whole steps, so its weights and its bias can share one list of scales.
+    slopes = factors * np.asarray(constant(restoring.inputs[1])) / 6 / _WEIGHT
     # A channel that is always near 0 has so fine a step that its gate is simply a half.
-    least = 0.5 / step / _LARGEST_BIAS
-    slopes = factors / 6 / _WEIGHT
+    least = 0.5 / _LARGEST_BIAS
     levels, slopes = np.where(slopes > least, _WEIGHT, 0).astype(np.int8), slopes.clip(least)
     weights = stored_weights(node, levels.reshape(-1, 1, 1, 1), slopes)
-    bias = stored_bias(node, np.full(len(slopes), 0.5), slopes * step)
-    x, again = (repeat(node, restoring, source(restoring)) for _ in range(2))
-    ramp = insert(node, "Conv", again, weights, bias, name=f"{node.name}/gate", group=len(slopes))
+    bias = stored_bias(node, np.full(len(slopes), 0.5), slopes)
+    x = repeat(node, restoring)
+    steps = repeat(node, restoring, source(restoring), np.array(1, np.float32))
+    ramp = insert(node, "Conv", steps, weights, bias, name=f"{node.name}/gate", group=len(slopes))
     gate = dequantize(node, quantize(node, ramp, 1 / 255, 0), 1 / 255, 0)
     product = insert(node, "Mul", x, gate, name=node.name)
     product.name, node.outputs[0].name = node.outputs[0].name, None
