@@ -14,7 +14,9 @@ namespace {
 constexpr size_t turn = 5;         // calls, whose median ignores the first, cold one
 constexpr double long_call = 0.02; // seconds; a call this long always gains from all the cores
 constexpr double clear_win = 1.03; // less is within the noise of a turn
-constexpr int calls_between_trials = 1000; // so that trials stay out of the 99th percentile
+// The calls between trials double while one count keeps winning. So a trial that was disturbed is
+// soon put right, and in the long run trials stay out of the 99th percentile.
+constexpr int shortest_wait = 16, longest_wait = 1024;
 
 Ort::Env &environment() {
   static Ort::Env env = [] {
@@ -96,7 +98,7 @@ void Sessions::after_turn() {
     if (count != best_ && count != counts_[0] && !is_near(count)) open_.erase(count);
   turns_.clear();
   on_trial_ = best_;
-  calls_left_ = best_ == holder ? calls_between_trials : 0;
+  calls_left_ = wait_ = best_ == holder ? std::clamp(2 * wait_, shortest_wait, longest_wait) : 0;
 }
 
 } // namespace edgecnn

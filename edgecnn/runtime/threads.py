@@ -25,7 +25,9 @@ from .session import ModelLike, model_size
 _SMALL_BYTES, _SMALL_INPUT = 1 << 19, 64 * 64
 _LONG_CALL = 0.02  # seconds; a call this long always gains from all the cores
 _TURN = 5  # calls that each count gets in a trial, whose median ignores the first, cold one
-_CALLS_BETWEEN_TRIALS = 1000  # so that trials stay out of the 99th percentile
+# The calls between trials double while one count keeps winning. So a trial that was disturbed is
+# soon put right, and in the long run trials stay out of the 99th percentile.
+_SHORTEST_WAIT, _LONGEST_WAIT = 16, 1024
 _CLEAR_WIN = 1.03  # less is within the noise of a turn
 
 
@@ -48,6 +50,7 @@ class AutoThreads(Engine):
         self._counts = [cores >> halvings for halvings in range(cores.bit_length())]
         self._engines, self._single = {cores: self._batches}, self._batches
         self._lock, self._calls_left = threading.Lock(), 0.0
+        self._wait = 0
         self._turns: dict[int, list[float]] = {cores: []}
         if _is_small(model, self.session):
             self._single, self._calls_left = self._open(1), math.inf
@@ -115,7 +118,10 @@ class AutoThreads(Engine):
         winner = min(times, key=times.__getitem__)
         self._single, self._turns = self._engines[winner], {winner: []}
         self._engines = {n: e for n, e in self._engines.items() if n in (*near, self.threads)}
-        self._calls_left = _CALLS_BETWEEN_TRIALS if winner == best else 0
+        self._wait = (
+            min(max(2 * self._wait, _SHORTEST_WAIT), _LONGEST_WAIT) if winner == best else 0
+        )
+        self._calls_left = self._wait
 
 
 def _is_small(model: ModelLike, session: Any) -> bool:
