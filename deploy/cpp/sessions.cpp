@@ -14,8 +14,8 @@ namespace {
 constexpr size_t turn = 5;         // calls, whose median ignores the first, cold one
 constexpr double long_call = 0.02; // seconds; a call this long always gains from all the cores
 constexpr double clear_win = 1.03; // less is within the noise of a turn
-// The calls between trials double while one count keeps winning. So a trial that was disturbed is
-// soon put right, and in the long run trials stay out of the 99th percentile.
+constexpr int losses_to_go = 3;    // in a row, since another program may hold a core for a while
+// The calls between trials double while one count wins, until they stay out of the 99th percentile.
 constexpr int shortest_wait = 16, longest_wait = 1024;
 
 Ort::Env &environment() {
@@ -87,18 +87,21 @@ void Sessions::after_turn() {
       on_trial_ = count;
       return;
     }
-  const int holder = best_;
+  int winner = best_;
   double least = time / clear_win;
   for (const auto &[count, seconds] : turns_)
     if (median(seconds) < least) {
       least = median(seconds);
-      best_ = count;
+      winner = count;
     }
+  losses_ = winner == best_ ? 0 : (losses_ + 1) % losses_to_go;
+  wait_ = winner == best_ ? std::clamp(2 * wait_, shortest_wait, longest_wait) : shortest_wait;
+  if (losses_ == 0) best_ = winner;
   for (const int count : counts_)
     if (count != best_ && count != counts_[0] && !is_near(count)) open_.erase(count);
   turns_.clear();
   on_trial_ = best_;
-  calls_left_ = wait_ = best_ == holder ? std::clamp(2 * wait_, shortest_wait, longest_wait) : 0;
+  calls_left_ = wait_;
 }
 
 } // namespace edgecnn

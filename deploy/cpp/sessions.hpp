@@ -29,7 +29,7 @@ private:
   std::map<int, std::shared_ptr<Ort::Session>> open_;
   std::shared_ptr<Ort::Session> metadata_source_;
   std::map<int, std::vector<double>> turns_; // the seconds of each call in this trial
-  int best_, on_trial_, calls_left_ = 0, wait_ = 0;
+  int best_, on_trial_, calls_left_ = 0, wait_ = 0, losses_ = 0;
   std::mutex mutex_;
 };
 

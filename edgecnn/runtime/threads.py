@@ -25,9 +25,9 @@ from .session import ModelLike, model_size
 _SMALL_BYTES, _SMALL_INPUT = 1 << 19, 64 * 64
 _LONG_CALL = 0.02  # seconds; a call this long always gains from all the cores
 _TURN = 5  # calls that each count gets in a trial, whose median ignores the first, cold one
-# The calls between trials double while one count keeps winning. So a trial that was disturbed is
-# soon put right, and in the long run trials stay out of the 99th percentile.
+# The calls between trials double while one count wins, until they stay out of the 99th percentile.
 _SHORTEST_WAIT, _LONGEST_WAIT = 16, 1024
+_LOSSES_TO_GO = 3  # in a row, since another program may hold a core for a trial or two
 _CLEAR_WIN = 1.03  # less is within the noise of a turn
 
 
@@ -50,7 +50,7 @@ class AutoThreads(Engine):
         self._counts = [cores >> halvings for halvings in range(cores.bit_length())]
         self._engines, self._single = {cores: self._batches}, self._batches
         self._lock, self._calls_left = threading.Lock(), 0.0
-        self._wait = 0
+        self._losses, self._wait = 0, _SHORTEST_WAIT
         self._turns: dict[int, list[float]] = {cores: []}
         if _is_small(model, self.session):
             self._single, self._calls_left = self._open(1), math.inf
@@ -116,12 +116,13 @@ class AutoThreads(Engine):
             return
         times[best] /= _CLEAR_WIN
         winner = min(times, key=times.__getitem__)
-        self._single, self._turns = self._engines[winner], {winner: []}
+        if winner == best:
+            self._losses, self._wait = 0, min(2 * self._wait, _LONGEST_WAIT)
+        else:
+            self._losses, self._wait = (self._losses + 1) % _LOSSES_TO_GO, _SHORTEST_WAIT
+            self._single = self._single if self._losses else self._engines[winner]
+        self._turns, self._calls_left = {self._single.threads: []}, self._wait
         self._engines = {n: e for n, e in self._engines.items() if n in (*near, self.threads)}
-        self._wait = (
-            min(max(2 * self._wait, _SHORTEST_WAIT), _LONGEST_WAIT) if winner == best else 0
-        )
-        self._calls_left = self._wait
 
 
 def _is_small(model: ModelLike, session: Any) -> bool:

@@ -32,18 +32,18 @@ def machine(monkeypatch):
 @pytest.mark.parametrize("best", [1, 2, 4, 8])
 def test_single_images_find_the_fastest_count_and_batches_keep_all(machine, best):
     machine.seconds = {n: 1e-3 * (1 + 0.2 * abs(np.log2(n / best))) for n in (1, 2, 4, 8)}
-    machine.call(5000)
-    assert machine.auto.threads_for(1) == best and machine.used[2000:].count(best) >= 0.99 * 3000
+    machine.call(6000)
+    assert machine.auto.threads_for(1) == best and machine.used[3000:].count(best) >= 0.99 * 3000
     machine.auto.run(MANY)
     assert machine.used[-1] == machine.auto.threads_for(4) == 8
 
 
-def test_it_soon_follows_a_machine_that_changes(machine):
+def test_it_follows_a_lasting_change_and_no_brief_one(machine):
     machine.seconds = {8: 1e-3, 4: 2e-3, 2: 3e-3, 1: 4e-3}
-    machine.call(100)
-    machine.seconds[8] = 9e-3
-    machine.call(100)
-    assert machine.auto.threads_for(1) == 4
+    for seconds, calls, best in [(9e-3, 30, 8), (1e-3, 100, 8), (9e-3, 300, 4)]:
+        machine.seconds[8] = seconds
+        machine.call(calls)
+        assert machine.auto.threads_for(1) == best
 
 
 def test_a_large_model_is_never_opened_twice(machine):
