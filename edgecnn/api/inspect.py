@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Unpack
 
+import onnx
 import onnx_ir as ir
 
 from ..graph import profile as profiler
@@ -16,6 +17,7 @@ from ..graph.summary import NodeSummary, load_graph, oldest_runtime, summarize
 from ..measure.machine import Machine
 from ..measure.target import Target
 from ..networks.description import Description, sides
+from ..runtime import second_graph
 from ..runtime.card import Card
 from ..runtime.errors import InputError, ModelError
 from ..runtime.images import ImageLike
@@ -101,7 +103,10 @@ def inspect(
                 raise InputError(
                     f"{file} has no model card, so a picture cannot be prepared for it"
                 )
-            outputs.write(Path(out), draw_maps(graph, card, preprocess(image, card.preprocessing)))
+            # An int8 file's second graph has the layers as they were defined, with no regrouping.
+            second = second_graph.unpack(file) if file else None
+            drawn = ir.from_proto(onnx.load_from_string(second)) if second else graph
+            outputs.write(Path(out), draw_maps(drawn, card, preprocess(image, card.preprocessing)))
     return Inspection(
         layers=tuple(replace(layer, milliseconds=times.get(layer.name)) for layer in layers),
         parameters=parameters or sum(layer.parameters for layer in layers),

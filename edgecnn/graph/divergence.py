@@ -8,9 +8,11 @@ import onnx_ir as ir
 from ..evaluate.budget import TOLERANCES
 from ..evaluate.compare import relative_error
 from ..runtime.card import Card
+from .edit import producer
 from .taps import tap
 
 _LARGEST_ROUNDING = 0.1  # even int8 adds less error than this at one node
+_SATURATING = ("HardSwish", "HardSigmoid", "Sigmoid", "Tanh")
 _TINY = 1e-30
 _NOT_FINITE = 1e9  # stands for NaN and infinity, so that differences can be taken
 
@@ -25,16 +27,24 @@ def node_errors(
     """
     theirs = {value.name: value for value in _computed(candidate)}
     shared = [value for value in _computed(reference) if value.name in theirs]
+    is_int8 = any(node.op_type == "QuantizeLinear" for node in candidate.graph)
+    if is_int8:  # its rounding cuts off what such an activation would ignore, which is no error
+        shared = [v for v in shared if not any(n.op_type in _SATURATING for n in v.consumers())]
     twins = [theirs[value.name] for value in shared]
     [expected] = tap(reference, list(map(as_consumed, shared)), card, [pixels])
     [found] = tap(candidate, list(map(as_consumed, twins)), card, [pixels])
-    if any(node.op_type == "QuantizeLinear" for node in candidate.graph):
+    if is_int8:
         found = [_in_float_terms(b, a) for a, b in zip(expected, found, strict=True)]
     return {
-        str(node.name): relative_error(a, b) if a.shape == b.shape else np.inf
-        for node, a, b in zip((twin.producer() for twin in twins), expected, found, strict=True)
-        if node
+        _name(twin): relative_error(a, b) if a.shape == b.shape else np.inf
+        for twin, a, b in zip(twins, expected, found, strict=True)
     }
+
+
+def _name(value: ir.Value) -> str:
+    """Its node's, unless that only reshapes the result of the layer whose name it has."""
+    node = producer(value)
+    return str(value.name if node.op_type == "Reshape" and "@" in str(node.name) else node.name)
 
 
 def _in_float_terms(found: np.ndarray, expected: np.ndarray) -> np.ndarray:
@@ -71,10 +81,11 @@ def _computed(model: ir.Model) -> list[ir.Value]:
 
 
 def as_consumed(value: ir.Value) -> ir.Value:
-    """`value` after its quantization, which in an int8 graph also does the work of ReLU."""
-    for step in ("QuantizeLinear", "DequantizeLinear"):
-        users = [node for node in value.consumers() if node.op_type == step]
-        if not users:
-            break
-        value = users[0].outputs[0]
-    return value
+    """`value` after its quantization, which also does the work of ReLU. This may add a node."""
+    rounding = next((x for x in value.consumers() if x.op_type == "QuantizeLinear"), None)
+    if rounding is None:
+        return value
+    # A step of its own, since the graph's may come only after a change of layout.
+    inputs = [rounding.outputs[0], *rounding.inputs[1:]]
+    rounding.append(step := ir.node("DequantizeLinear", inputs, dict(rounding.attributes)))
+    return step.outputs[0]

@@ -84,7 +84,8 @@ def _unfused(node: ir.Node, add: Add) -> ir.Value:
 def _centred(add: Add, levels: Any, zero: ir.Value | None, is_conv: bool) -> ir.Value:
     """An integer factor as floats, less its zero point."""
     if (stored := constant(levels)) is None:
-        return add("Sub", levels, _float(0) if zero is None else zero)
+        terms = levels, _float(0) if zero is None else zero
+        return add("Sub", *(add("Cast", term, to=ir.DataType.FLOAT) for term in terms))
     shape = (-1, *[1] * (stored.ndim - 1)) if is_conv else -1
     return add("Identity", _float(stored) - (0 if zero is None else _fixed(zero).reshape(shape)))
 

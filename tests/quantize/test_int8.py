@@ -5,12 +5,14 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
+import edgecnn
 from edgecnn import CheckError
 from edgecnn.evaluate.compare import relative_error
+from edgecnn.graph.divergence import node_errors
 from edgecnn.graph.edit import constant
 from edgecnn.graph.int8_file import int8_file
 from edgecnn.graph.int8_rewrites import OPTIONAL, rewritten
-from edgecnn.graph.summary import int8_share
+from edgecnn.graph.summary import int8_share, load_graph
 from edgecnn.quantize.layers import find_layers
 from tests.quantize.networks import Network, blocks
 
@@ -140,3 +142,15 @@ def test_the_integer_gate_is_a_half_at_zero_however_coarse_the_steps():
         levels, scales = map(constant, gate.inputs[2].producer().inputs)
         np.testing.assert_allclose(levels * scales, 0.5, atol=1 / 255)
     assert len(gates) == 2
+
+
+def test_each_nodes_error_is_found_through_every_rewrite(modern):
+    network = Network([("excite", "hardswish"), ("excite", "silu"), ("grouped", "relu6")])
+    errors = node_errors(network.model, load_graph(modern[0]), network.card, modern[1][:8])
+    assert len(errors) > 20 and 0 < max(errors.values()) < 0.1
+
+
+def test_an_int8_file_of_ours_can_be_a_source(modern, tmp_path):
+    for file in edgecnn.export(modern[0], out=tmp_path).files:
+        found, expected = (edgecnn.Predictor(x).run(modern[1]) for x in (file.path, modern[0]))
+        assert relative_error(expected, found) < 0.02
