@@ -10,6 +10,7 @@ from edgecnn.data.load import load_data
 from edgecnn.evaluate.budget import stored_max_drop
 from edgecnn.networks.load import load_network
 from edgecnn.networks.weights import checkpoint_bytes
+from edgecnn.runtime import second_graph
 from edgecnn.runtime.card import VERSION
 from edgecnn.support import zoo
 
@@ -38,6 +39,10 @@ def test_a_file_keeps_its_budget_and_one_without_has_the_default():
     assert stored_max_drop(FIRST / "compressed.onnx") == 1
 
 
+def test_a_second_graph_is_still_found():
+    assert second_graph.unpack(FIRST.with_name("version-2") / "two-graphs.int8.onnx")
+
+
 def test_there_are_samples_of_the_present_version():
     assert {f.suffix for f in FILES if f.parent.name == f"version-{VERSION}"} == {
         ".onnx",
@@ -46,8 +51,9 @@ def test_there_are_samples_of_the_present_version():
 
 
 @pytest.mark.parametrize("file", [f for f in FILES if f.suffix == ".onnx"], ids=lambda f: f.name)
-def test_model_files(file, digits):
-    predictor = edgecnn.Predictor(file)
+@pytest.mark.parametrize("provider", ["cpu", "openvino"])
+def test_model_files(file, provider, digits):
+    predictor = edgecnn.Predictor(file, provider)
     assert predictor.self_check().passed
     found = [result.label for result in predictor.predict_batch(digits[0][:200])]
     assert np.mean(found == digits[1][:200].astype(str)) > 0.97
