@@ -81,6 +81,12 @@ def pads(node: ir.Node) -> bool:
     return automatic or ints(node, "pads", 0) != {0}
 
 
+def is_pointwise(node: ir.Node, kernel: Sequence[int]) -> bool:
+    """Whether a layer with this `kernel` is one matrix product at each position of its input."""
+    is_plain = node.attributes.get_int("group", 1) == 1 and ints(node, "strides", 1) == {1}
+    return is_plain and tuple(kernel) == (1, 1) and not pads(node)
+
+
 def padding(conv: ir.Node, sides: Sequence[int], kernel: Sequence[int]) -> list[tuple[int, int]]:
     """What a 2-D convolution adds before and after each of its input's `sides`."""
     mode = conv.attributes.get_string("auto_pad", "NOTSET")

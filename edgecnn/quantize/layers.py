@@ -8,7 +8,7 @@ import numpy as np
 import onnx_ir as ir
 from numpy.lib.stride_tricks import sliding_window_view
 
-from ..graph.edit import computed_inputs, constant, ints, padding, pads, pair
+from ..graph.edit import computed_inputs, constant, is_pointwise, padding, pair
 
 
 @dataclass(frozen=True)
@@ -39,8 +39,7 @@ class Layer:
     @property
     def is_dense(self) -> bool:
         """Whether it is one matrix product at each position, as a 1x1 convolution is too."""
-        is_pointwise = self.weights.shape[2:] == (1, 1) and ints(self.node, "strides", 1) == {1}
-        return is_pointwise and self.groups == 1 and not pads(self.node)
+        return is_pointwise(self.node, self.weights.shape[2:])
 
     def matrices(self) -> np.ndarray:
         """``[groups, outputs, patch]``. Channels vary fastest in a patch, as in integer kernels."""

@@ -10,7 +10,6 @@ import math
 import threading
 from collections.abc import Callable
 from functools import partial
-from statistics import median
 from time import perf_counter
 from typing import Any
 
@@ -74,20 +73,16 @@ class AutoThreads(Engine):
         return self._single.threads if batch == 1 else self.threads
 
     def run(self, batch: np.ndarray) -> np.ndarray:
-        if len(batch) != 1:
-            return self._batches.run(batch)
-        self._calls_left -= 1
-        if self._calls_left > 0:
-            return self._single.run(batch)
-        return self._on_trial(lambda engine: engine.run(batch))
+        return self._routed(len(batch), lambda engine: engine.run(batch))
 
     def outputs(self, feed: np.ndarray) -> list[Any]:
-        if len(feed) != 1:
-            return self._batches.outputs(feed)
+        return self._routed(len(feed), lambda engine: engine.outputs(feed))
+
+    def _routed(self, images: int, call: Callable[[Engine], Any]) -> Any:
+        if images != 1:
+            return call(self._batches)
         self._calls_left -= 1
-        if self._calls_left > 0:
-            return self._single.outputs(feed)
-        return self._on_trial(lambda engine: engine.outputs(feed))
+        return call(self._single) if self._calls_left > 0 else self._on_trial(call)
 
     def _on_trial(self, call: Callable[[Engine], Any]) -> Any:
         if not self._lock.acquire(blocking=False):  # another caller is being timed
@@ -109,7 +104,7 @@ class AutoThreads(Engine):
         best = self._single.threads
         place = self._counts.index(best)
         near = self._counts[max(place - 1, 0) : place + 2]
-        times = {count: median(turn) for count, turn in self._turns.items()}
+        times = {count: sorted(turn)[_TURN // 2] for count, turn in self._turns.items()}
         is_long = best == self.threads and times[best] > _LONG_CALL
         if not is_long and (waiting := [count for count in near if count not in times]):
             self._turns[waiting[0]] = []

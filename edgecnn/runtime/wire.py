@@ -64,16 +64,13 @@ def read_producers(model: str | os.PathLike[str] | bytes) -> dict[str, Node]:
     """The node behind each value of the main graph. `read_contents` must have passed the model."""
     with _mapped(model) as data:
 
-        def parts(spans: list[tuple[int, int]], number: int) -> list[tuple[int, int]]:
-            return [(a, b) for span in spans for n, a, b in _fields(data, *span) if n == number]
-
         def texts(spans: list[tuple[int, int]], number: int) -> list[str]:
-            return [data[a:b].decode(errors="replace") for a, b in parts(spans, number)]
+            return [data[a:b].decode(errors="replace") for a, b in _parts(data, spans, number)]
 
         producers: dict[str, Node] = {}
-        for span in parts(parts([(0, len(data))], GRAPH), NODE):
+        for span in _in_graph(data, NODE):
             inputs, outputs, operator = (texts([span], number) for number in (1, 2, 4))
-            node = Node("".join(operator), "".join(inputs[:1]), texts(parts([span], 5), 9))
+            node = Node("".join(operator), "".join(inputs[:1]), texts(_parts(data, [span], 5), 9))
             producers |= dict.fromkeys(outputs, node)
         return producers
 
@@ -81,8 +78,16 @@ def read_producers(model: str | os.PathLike[str] | bytes) -> dict[str, Node]:
 def graph_parts(model: str | os.PathLike[str] | bytes, number: int) -> list[bytes]:
     """The main graph's fields with this number, such as its nodes or its initializers."""
     with _mapped(model) as data:
-        graphs = [(a, b) for n, a, b in _fields(data, 0, len(data)) if n == GRAPH]
-        return [data[a:b] for span in graphs for n, a, b in _fields(data, *span) if n == number]
+        return [data[a:b] for a, b in _in_graph(data, number)]
+
+
+def _in_graph(data: Any, number: int) -> list[tuple[int, int]]:
+    return _parts(data, _parts(data, [(0, len(data))], GRAPH), number)
+
+
+def _parts(data: Any, spans: list[tuple[int, int]], number: int) -> list[tuple[int, int]]:
+    """Where the fields with this number start and end, within these messages."""
+    return [(a, b) for span in spans for n, a, b in _fields(data, *span) if n == number]
 
 
 def field_header(number: int, length: int) -> bytes:

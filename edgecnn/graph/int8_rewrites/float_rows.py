@@ -12,7 +12,7 @@ from functools import partial
 import numpy as np
 import onnx_ir as ir
 
-from ..edit import computed_inputs, constant, insert, ints, pads, producer, repeat, source
+from ..edit import computed_inputs, constant, insert, is_pointwise, producer, repeat, source
 from ..format import ELEMENTWISE
 from ..qdq import (
     channels_first,
@@ -56,10 +56,10 @@ def _twin(node: ir.Node, rows: dict[ir.Value, ir.Value]) -> ir.Value | None:
         return None
     if node.op_type == "GlobalAveragePool" and inputs[0] in rows:
         channels, height, width = sides(inputs[0])
-        shares = np.full((1, height * width), 1 / (height * width), np.float32)
-        ones = insert(node, "Expand", shares[:, :1], np.array(shares.shape, np.int64))
+        share = np.array([[1 / (height * width)]], np.float32)
+        shares = insert(node, "Expand", share, np.array([1, height * width], np.int64))
         x = reshape(node, rows[inputs[0]], height * width, channels)
-        return _named(node, insert(node, "MatMul", ones, x))
+        return _named(node, insert(node, "MatMul", shares, x))
     is_ready = all(value in rows or levels_behind(value) is not None for value in inputs)
     # After a float convolution, the last product before the next rounding changes the order.
     is_last = node.op_type == "Mul" and rounding_of(output)
@@ -101,8 +101,7 @@ def _operand(node: ir.Node, value: ir.Value | None, rows: dict[ir.Value, ir.Valu
 
 def _matrix_product(conv: ir.Node) -> ir.Value | None:
     weights, (channels, height, width) = weight_levels(conv), sides(conv.outputs[0])
-    is_dense = conv.attributes.get_int("group", 1) == 1 and ints(conv, "strides", 1) == {1}
-    if not is_dense or weights.shape[2:] != (1, 1) or pads(conv):
+    if not is_pointwise(conv, weights.shape[2:]):
         return None
     add = partial(insert, conv)
     x, stored, bias = (producer(source(conv, index)) for index in range(3))
