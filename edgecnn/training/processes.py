@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import gc
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from importlib import import_module
 from typing import Any, TypeVar
 
 import numpy as np
@@ -59,6 +61,9 @@ def join_processes(device: str) -> Iterator[Processes]:
     gpus = [chosen] if chosen.type == "cuda" else []
     starts_group = size > 1 and not distributed.is_initialized()
     if starts_group:
+        # Imported later, as optimizers do, this would keep the group in its default arguments. The
+        # group's threads would then outlive it, and now and then abort the process as it exits.
+        import_module("torch.distributed.nn")
         distributed.init_process_group("nccl" if gpus else "gloo")
     torch.set_num_threads(min(threads, usable_cores()))  # torch, too, ignores container quotas
     try:
@@ -67,6 +72,7 @@ def join_processes(device: str) -> Iterator[Processes]:
     finally:
         torch.set_num_threads(threads)
         if starts_group:
+            gc.collect()  # a wrapped module holds the group too, from a reference cycle
             distributed.destroy_process_group()
 
 

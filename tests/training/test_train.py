@@ -13,12 +13,20 @@ from edgecnn.support import zoo
 from edgecnn.training.augment import augment
 from edgecnn.training.hyperparameters import Hyperparameters
 from edgecnn.training.state import StateFile
-from tests.helpers import cli, run, small_cnn
+from tests.helpers import cli, free_port, run, small_cnn
 
 NET = """
 from tests.helpers import RGB as PREPROCESSING, small_cnn
 def net(classes):
     return small_cnn(classes)
+"""
+WORKER = """
+import gc, pathlib, runpy
+gc.disable()  # so that no lucky collection frees the group
+try:
+    runpy.run_module("edgecnn", run_name="__main__")
+finally:
+    print("Threads left:", [f.read_text() for f in pathlib.Path("/proc/self/task").glob("*/comm")])
 """
 
 
@@ -170,10 +178,13 @@ def test_two_processes_learn_what_one_does(data, tmp_path):
         "torch.distributed.run",
         "--nproc-per-node=2",
         "--master-addr=127.0.0.1",
-        "--master-port=29731",
+        f"--master-port={free_port()}",
     ]
-    output = run(*launcher, "-m", "edgecnn", *options, "--out", tmp_path / "two.safetensors")
+    (worker := tmp_path / "worker.py").write_text(WORKER)
+    output = run(*launcher, worker, *options, "--out", tmp_path / "two.safetensors")
     assert output.count("Kept epoch") == 1
+    # Gloo's threads abort the process if they are still at work when Python shuts down.
+    assert output.count("Threads left:") == 2 and "gloo" not in output
     one, two = (read_weights(tmp_path / f"{name}.safetensors").state for name in ("one", "two"))
     torch.testing.assert_close(one, two, atol=1e-3, rtol=0)
 
