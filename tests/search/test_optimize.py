@@ -1,10 +1,13 @@
 import shutil
+from importlib import import_module
+from types import SimpleNamespace
 
 import pytest
 
 import edgecnn
 from edgecnn.search.cuts import CutSearch
 from edgecnn.support import zoo
+from edgecnn.training import distill
 from tests.helpers import cli, provided, refused
 
 QUICK = "optimize", "lenet5", "--data", zoo.DIGITS, "--out=net.onnx", "--time=0.1s"
@@ -44,7 +47,27 @@ def test_a_failed_search_keeps_its_journal_and_the_earlier_result(tmp_path):
     assert result["best"]["bytes"] == (tmp_path / "net.onnx").stat().st_size
 
 
+@pytest.fixture
+def work_as_time(monkeypatch):
+    """A clock that distillation moves, so that a busy machine learns as much as an idle one."""
+    clock, draw = SimpleNamespace(now=0.0), distill.ReplayBuffer.draw
+
+    def look():
+        clock.now += 1e-3
+        return clock.now
+
+    def timed_draw(buffer):
+        clock.now += 0.06
+        return draw(buffer)
+
+    monkeypatch.setattr(distill.ReplayBuffer, "draw", timed_draw)
+    timed = "api.optimize search.plain search.cuts compress.compressor training.distill"
+    for name in timed.split():
+        monkeypatch.setattr(import_module(f"edgecnn.{name}"), "monotonic", look)
+
+
 @pytest.mark.heavy
+@pytest.mark.usefixtures("work_as_time")
 def test_the_whole_search_survives_an_interruption(tmp_path, monkeypatch):
     data, out = provided("DATA") / "mnist", tmp_path / "small.onnx"
     options = {"data": data, "out": out, "max_size": 100_000, "time": 60}
