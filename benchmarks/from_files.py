@@ -20,6 +20,7 @@ from edgecnn import Predictor
 from edgecnn.cli.output import print_table
 from edgecnn.data.load import load_data
 from edgecnn.measure.machine import this_machine
+from edgecnn.runtime import second_graph
 from edgecnn.runtime.cores import usable_cores
 from edgecnn.runtime.session import ort
 from edgecnn.support.units import duration
@@ -53,7 +54,8 @@ def in_openvino():
     import openvino
 
     blank = np.zeros((1, *rule.shape), np.uint8)
-    calls = openvino_calls(openvino.Core().read_model(args.file), 1)
+    graph = second_graph.unpack(args.file) or args.file  # the one that OpenVINO runs faster
+    calls = openvino_calls(openvino.Core().read_model(graph), 1, sorted({1, usable_cores()}))
     call = fastest([partial(call, blank) for call in calls]).func
     return lambda batch: call(batch)[0]
 

@@ -125,12 +125,11 @@ def page():
 @pytest.fixture(scope="session")
 def modern(tmp_path_factory):
     """An int8 file that every rewrite has changed, and pixels for it."""
-    from edgecnn.graph.int8_file import int8_file
     from edgecnn.graph.write import add_card, write_graph
     from tests.quantize.networks import Network
 
     network = Network([("excite", "hardswish"), ("excite", "silu"), ("grouped", "relu6")])
-    quantizer, path = network.quantizer(), tmp_path_factory.mktemp("modern") / "modern.int8.onnx"
-    write_graph(int8_file(quantizer.quantize(), "cpu", ()), path)
+    path = tmp_path_factory.mktemp("modern") / "modern.int8.onnx"
+    write_graph(network.file(), path)
     add_card(path, replace(network.card, precision="int8"))
     return path, network.images

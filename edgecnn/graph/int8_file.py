@@ -5,7 +5,7 @@ from __future__ import annotations
 import base64
 import hashlib
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 
 import numpy as np
 import onnx
@@ -18,15 +18,21 @@ from .int8_rewrites import rewritten
 _NAME_BYTES = 6  # of a hash: among 5,000 constants, two clash in one of 20 million files
 
 
-def int8_file(model: ir.Model, provider: str, skipped: Collection[str]) -> onnx.ModelProto:
-    """The graph for `provider`. One for ONNX Runtime also carries a graph for OpenVINO.
+def providers_in_file(provider: str) -> tuple[str, ...]:
+    """Those that a file for `provider` has a graph for. The first is its main graph.
 
-    What makes either engine fast halves the other's speed. Both graphs use the same weights.
+    What makes ONNX Runtime fast halves OpenVINO's speed, so OpenVINO always has its own.
     """
-    proto = compact(rewritten(model, provider, skipped)[0])
+    return tuple(dict.fromkeys([provider, OPENVINO.name]))
+
+
+def int8_file(models: Mapping[str, ir.Model], skipped: Collection[str] = ()) -> onnx.ModelProto:
+    """The file, from a model for each of `providers_in_file`. They share what weights they can."""
+    provider = next(iter(models))
+    proto = compact(rewritten(models[provider], provider, skipped)[0])
     if provider != OPENVINO.name:
         shared = {tensor.name for tensor in proto.graph.initializer}
-        second = compact(rewritten(model, OPENVINO.name, skipped)[0], shared)
+        second = compact(rewritten(models[OPENVINO.name], OPENVINO.name, skipped)[0], shared)
         nodes = [node.SerializeToString() for node in proto.graph.node]
         text = second_graph.pack(second.SerializeToString(), nodes)
         proto.metadata_props.add(key=second_graph.KEY, value=text)

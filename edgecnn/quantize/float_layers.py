@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from itertools import accumulate, takewhile
 
 import onnx_ir as ir
@@ -44,6 +44,20 @@ def speed_candidates(placement: Placement, seen: Calibration) -> list[tuple[str,
         spare -= sum(map(multiply_adds, chosen))
         found.append(tuple(layer.name for layer in chosen))
     return list(filter(None, found))
+
+
+def network_starts(layers: Sequence[Layer], seen: Calibration) -> list[tuple[str, ...]]:
+    """Ever longer runs of the first layers. Each ends where the feature map is smaller than ever.
+
+    Such a run in float needs one conversion to integers, and of few values. Float layers here and
+    there need two each.
+    """
+    ends: dict[int, int] = {}  # for each size of map, the last layer to read one
+    for number, layer in enumerate(layers[1:], 1):
+        read = seen.of(source(layer.node))
+        if read.positions > 1 and read.size <= min(ends, default=read.size):
+            ends[read.size] = number
+    return [tuple(layer.name for layer in layers[:end]) for end in ends.values()]
 
 
 def _is_between_floats(layer: Layer, placement: Placement) -> bool:

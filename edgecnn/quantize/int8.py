@@ -2,28 +2,33 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import onnx_ir as ir
 from onnx_ir.passes import common
 
 from ..graph.edit import source
+from ..graph.int8_rewrites import round_as_rewritten
 from ..runtime.errors import CheckError
+from ..runtime.providers import CPU
 from ..support.progress import track
 from .activations import round_activations
 from .calibrate import Calibration
-from .float_layers import errors_around, speed_candidates
+from .float_layers import errors_around, network_starts, speed_candidates
 from .float_sums import sums_worth_floats
 from .importance import channel_importance
 from .layers import Layer, find_layers
 from .noise import Noise
 from .pixels import pixel_levels, pixel_scales
 from .placement import Placement, place
+from .rounding import Rounded, corrected_bias
 from .scales import Scale, choose_scales
 from .sensitivity import Sensitivity
-from .stages import Stages
-from .weights import Job, quantize_layer
+from .stages import StageRewrite, Stages
+from .weights import Job, gather_samples, round_layer, store_layer
 
 
 class Quantizer:
@@ -40,30 +45,73 @@ class Quantizer:
         self._sensitivity = Sensitivity(model, seen)
         self._float_sums: dict[frozenset[str], set[str]] = {}
 
-    def quantize(self, in_float: Collection[str] = (), fitted: bool = True) -> ir.Model:
-        """A copy with all weights in 8 bits, in which the layers `in_float` compute in float.
-
-        Without `fitted` it is less accurate and sooner made, with the same size and speed.
-        """
-        model = self._model.clone()
-        graph, seen = model.graph, self._seen
-        placement, scales = self._plan(graph, in_float)
-        jobs = [self._job(layer, placement, scales) for layer in find_layers(graph).values()]
-        round_activations(graph, placement, scales, seen, pixel_levels(placement.rounded))
-        stages = Stages(graph, seen.feeds()) if fitted else None
-        for job in track(jobs, "Fitting the weights") if fitted else jobs:
-            quantize_layer(job, stages, seen.targets[job.layer.name])
+    def draft(self, in_float: Collection[str] = ()) -> ir.Model:
+        """A copy with the size and the speed of a fitted one, sooner made and less accurate."""
+        model, jobs = self._with_rounded_activations(in_float)
+        for job in jobs:
+            store_layer(job, round_layer(job, None))
         common.RemoveUnusedNodesPass()(model)
         return model
+
+    def quantize(
+        self,
+        in_float: Collection[str] = (),
+        providers: Sequence[str] = (CPU.name,),
+        skipped_rewrites: Collection[str] = (),
+    ) -> dict[str, ir.Model]:
+        """For each provider, a copy with all weights in 8 bits. Layers `in_float` compute in float.
+
+        Each is fitted to what it computes once it is rewritten for its provider. The weights are
+        the first one's in all of them, so a file need not hold them twice.
+        """
+        rewrites = {
+            provider: partial(round_as_rewritten, provider=provider, skipped=skipped_rewrites)
+            for provider in providers
+        }
+        weights: dict[str, Rounded] = {}
+        first = self._fit(in_float, rewrites[providers[0]], weights)
+        models = dict.fromkeys(providers, first)
+        if any(rewrite(first.clone()) for rewrite in rewrites.values()):
+            models |= {one: self._fit(in_float, rewrites[one], weights) for one in providers[1:]}
+        return models
 
     def perhaps_faster_in_float(self) -> list[tuple[str, ...]]:
         """Sets of small layers whose integer kernels may not make up for what they cost."""
         graph = self._model.graph
         return speed_candidates(place(graph, find_layers(graph), self._seen), self._seen)
 
+    def starts(self) -> list[tuple[str, ...]]:
+        """Ever longer runs of the first layers, after which converting to integers is cheap."""
+        return network_starts(list(find_layers(self._model.graph).values()), self._seen)
+
     def errors(self, in_float: Collection[str]) -> dict[str, float]:
         """The error from rounding around each layer that is still in int8, the largest first."""
         return errors_around(*self._plan(self._model.graph, in_float), self._sensitivity)
+
+    def _fit(
+        self, in_float: Collection[str], rewrite: StageRewrite, weights: dict[str, Rounded]
+    ) -> ir.Model:
+        """A layer that is in `weights` gets only a new bias. The others are added there."""
+        model, jobs = self._with_rounded_activations(in_float)
+        stages = Stages(model.graph, self._seen.feeds(), rewrite)
+        for job in track(jobs, "Fitting the biases" if weights else "Fitting the weights"):
+            samples = gather_samples(job, stages, self._seen.targets[job.layer.name])
+            if known := weights.get(job.layer.name):
+                rounded = replace(known, bias=corrected_bias(known.levels, known.scales, samples))
+            else:
+                rounded = weights[job.layer.name] = round_layer(job, samples)
+            store_layer(job, rounded)
+        common.RemoveUnusedNodesPass()(model)
+        return model
+
+    def _with_rounded_activations(self, in_float: Collection[str]) -> tuple[ir.Model, list[Job]]:
+        """A copy whose layers have yet to be quantized."""
+        model = self._model.clone()
+        graph = model.graph
+        placement, scales = self._plan(graph, in_float)
+        jobs = [self._job(layer, placement, scales) for layer in find_layers(graph).values()]
+        round_activations(graph, placement, scales, self._seen, pixel_levels(placement.rounded))
+        return model, jobs
 
     def _plan(
         self, graph: ir.Graph, in_float: Collection[str]

@@ -12,6 +12,9 @@ from enum import Enum
 
 import numpy as np
 
+# Inputs as [groups, count, patch], and the outputs that they should give: [groups, outputs, count].
+Samples = tuple[np.ndarray, np.ndarray]
+
 _LARGEST = 127
 # x86 without VNNI multiplies two neighbouring weights by inputs of up to 255, and adds the products
 # in 16 bits. They fit if the two weights add up to no more than this.
@@ -45,15 +48,11 @@ class Rounded:
 
 
 def round_weights(
-    weights: np.ndarray,
-    bias: np.ndarray | None,
-    width: Width,
-    samples: tuple[np.ndarray, np.ndarray] | None,
+    weights: np.ndarray, bias: np.ndarray | None, width: Width, samples: Samples | None
 ) -> Rounded:
     """Round ``[groups, outputs, patch]`` weights, which are overwritten.
 
-    `samples` has inputs as ``[groups, count, patch]``, and the outputs that they should give as
-    ``[groups, outputs, count]``. Without it, each weight goes to the nearest level.
+    Without `samples`, each weight goes to the nearest level.
     """
     scales = _scales(weights, bias, width)
     weights /= scales[..., None]
@@ -61,16 +60,22 @@ def round_weights(
     if samples is None:
         return Rounded(np.rint(weights, out=weights).astype(np.int8), scales, found)
     inputs, outputs = samples[0].astype(np.float32), samples[1] / scales[..., None]
-    mean_input, mean_output = inputs.mean(1, keepdims=True), outputs.mean(2, keepdims=True)
     if bias is not None:
-        inputs -= mean_input
-        outputs -= mean_output
+        inputs -= inputs.mean(1, keepdims=True)
+        outputs -= outputs.mean(2, keepdims=True)
     if inputs.shape[2] <= _MOST_WEIGHTS_PER_SAMPLE * inputs.shape[1]:
         _fit(weights, inputs, outputs, width)
     np.rint(weights, out=weights)
     if bias is not None:
-        found = (mean_output - weights @ mean_input.transpose(0, 2, 1))[..., 0] * scales
+        found = corrected_bias(weights, scales, samples)
     return Rounded(weights.astype(np.int8), scales, found)
+
+
+def corrected_bias(levels: np.ndarray, scales: np.ndarray, samples: Samples) -> np.ndarray:
+    """The bias with which these weights give the samples' mean outputs."""
+    inputs, outputs = samples
+    mean_input = inputs.mean(1, dtype=float).astype(np.float32)[..., None]
+    return outputs.mean(2) - (levels @ mean_input)[..., 0] * scales
 
 
 def _scales(weights: np.ndarray, bias: np.ndarray | None, width: Width) -> np.ndarray:

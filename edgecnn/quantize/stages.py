@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 
 import numpy as np
 import onnx_ir as ir
@@ -12,14 +12,19 @@ from ..runtime.cores import usable_cores
 from ..runtime.session import cpu_session
 from .calibrate import FITTING_BYTES
 
+StageRewrite = Callable[[ir.Model], object]
 _MOST_FLOAT_BYTES = FITTING_BYTES // 2  # a float layer's input is kept if it is no larger
 
 
 class Stages:
-    """Keeps, for every image, the tensors from which the rest of the graph can be computed."""
+    """Keeps, for every image, the tensors from which the rest of the graph can be computed.
 
-    def __init__(self, graph: ir.Graph, feeds: Iterable[np.ndarray]) -> None:
-        self._graph, self._kept = graph, {graph.inputs[0]: list(feeds)}
+    `rewrite` changes the copy of each stage before it runs.
+    """
+
+    def __init__(self, graph: ir.Graph, feeds: Iterable[np.ndarray], rewrite: StageRewrite) -> None:
+        self._graph, self._rewrite = graph, rewrite
+        self._kept = {graph.inputs[0]: list(feeds)}
         self._images = len(self._kept[graph.inputs[0]])
 
     def run_to(self, wanted: ir.Value) -> Iterator[np.ndarray]:
@@ -36,6 +41,7 @@ class Stages:
         stage = ir.Model(
             ir.convenience.extract(self._graph, inputs, outputs), ir_version=IR_VERSION
         )
+        self._rewrite(stage)
         session = cpu_session(ir.to_proto(stage).SerializeToString(), usable_cores())
         found: dict[ir.Value, list[np.ndarray]] = {value: [] for value in outputs}
         for image in range(self._images):

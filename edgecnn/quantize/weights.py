@@ -11,7 +11,7 @@ from ..graph.edit import add_constant, insert, producer, source
 from ..graph.qdq import stored_bias, stored_weights
 from .calibrate import Targets
 from .layers import Layer
-from .rounding import Rounded, Width, round_weights
+from .rounding import Rounded, Samples, Width, round_weights
 from .scales import Scale
 from .stages import Stages
 
@@ -32,13 +32,17 @@ class Job:
     units: np.ndarray
 
 
-def quantize_layer(job: Job, stages: Stages | None, targets: Targets) -> None:
-    """Change the layer's node in place. Without `stages`, weights go to the nearest level."""
+def round_layer(job: Job, samples: Samples | None) -> Rounded:
+    """Without `samples`, weights go to the nearest level."""
     layer = job.layer
     weights = layer.matrices() * layer.along_patch(job.units.astype(np.float32))
     bias = None if layer.bias is None else layer.bias.reshape(layer.groups, -1)
-    samples = _samples(job, stages, targets) if stages else None
-    rounded = round_weights(weights, bias, _width(job), samples)
+    return round_weights(weights, bias, _width(job), samples)
+
+
+def store_layer(job: Job, rounded: Rounded) -> None:
+    """Change the layer's node in place."""
+    layer = job.layer
     inputs = _for_integers(job, job.reads, rounded) if job.reads else _for_floats(job, rounded)
     layer.node.resize_inputs(1 + len(inputs))
     for index, value in enumerate(inputs, 1):
@@ -54,7 +58,7 @@ def _width(job: Job) -> Width:
     return Width.HALF if job.layer.weights.shape[1] % 2 else Width.PAIRED
 
 
-def _samples(job: Job, stages: Stages, targets: Targets) -> tuple[np.ndarray, np.ndarray]:
+def gather_samples(job: Job, stages: Stages, targets: Targets) -> Samples:
     """Inputs in steps, from the graph as quantized so far, and the float graph's outputs."""
     layer, x = job.layer, source(job.layer.node)
     zero = job.reads.zero if job.reads else 0

@@ -16,7 +16,7 @@ from ..data.split import sample
 from ..evaluate.budget import MAX_DROP_KEY, NOT_FINITE, Budget, Verdict, numerical_fault
 from ..evaluate.compare import Comparison, RunningComparison
 from ..evaluate.reference import Reference
-from ..graph.int8_file import int8_file
+from ..graph.int8_file import int8_file, providers_in_file
 from ..graph.standardize import standardize
 from ..graph.summary import int8_share, load_graph
 from ..graph.write import add_card, metadata_entry, write_graph
@@ -183,8 +183,12 @@ class Builder:
             assert isinstance(self.source, ForeignModel)
             return ir.to_proto(standardize(self.source.graph(keep_integers=True), traced.card))
         if recipe.precision == "int8":
-            quantized = traced.quantizer.quantize(recipe.float_layers, fitted=not is_draft)
-            return int8_file(quantized, recipe.provider, recipe.skipped_rewrites)
+            providers, skipped = providers_in_file(recipe.provider), recipe.skipped_rewrites
+            if is_draft:
+                models = dict.fromkeys(providers, traced.quantizer.draft(recipe.float_layers))
+            else:
+                models = traced.quantizer.quantize(recipe.float_layers, providers, skipped)
+            return int8_file(models, skipped)
         if recipe.precision == "fp32":
             return ir.to_proto(traced.model)
         peaks = fp16.peaks(traced.model, traced.calibration.tensors)

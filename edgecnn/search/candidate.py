@@ -41,6 +41,9 @@ class Recipe:
     distill_seconds: float = 0.0
     source_precision: str = "fp32"
 
+    def with_float_layers(self, more: tuple[str, ...]) -> Recipe:
+        return replace(self, float_layers=tuple(dict.fromkeys(self.float_layers + more)))
+
     @property
     def kind(self) -> Kind:
         return "cut" if self.plan else "plain"

@@ -16,10 +16,11 @@ from ..runtime.errors import some
 from ..support.progress import say
 from .build import Builder, Traced
 from .candidate import Candidate, Recipe
-from .tuning import fastest_recipe
+from .tuning import fastest_recipe, free_float_starts
 
 # Each try leaves this share of the error that rounding activations causes. The last leaves none.
 _ERROR_SHARES = (0.4, 0.15, 0.04)
+_MOST_STARTS = 2  # to try, of the longest: they are all about as fast, and each try takes time
 _TIMING_SECONDS = 0.4  # for each file: precisions differ by far more than the noise in that
 
 
@@ -44,7 +45,7 @@ def with_latencies(
 
 
 class _Int8Search:
-    """The fastest int8 graph, then more and more of its sensitive layers in float."""
+    """The fastest int8 graph, then more and more of its layers in float."""
 
     def __init__(self, builder: Builder, target: Target, deadline: float) -> None:
         self._builder, self._target, self._deadline = builder, target, deadline
@@ -55,25 +56,27 @@ class _Int8Search:
         traced = builder.trace(Recipe("int8"))
         fastest = fastest_recipe(traced, self._target)
         best = self._try(fastest)
-        steps = self._sensitive_layers(traced, fastest)
-        while not builder.policy.is_allowed(best) and (sensitive := next(steps, None)):
-            recipe = replace(fastest, float_layers=fastest.float_layers + sensitive)
+        recipes = self._more_in_float(traced, fastest)
+        while self._should_go_on(best) and (recipe := next(recipes, None)):
             best = self._better(self._try(recipe), best)
         if (count := traced.calibration.count) < len(traced.images):
             builder.notes.append(f"{count} of the images calibrated int8, to bound its memory.")
         self._explain(fastest.float_layers, best.recipe.float_layers[len(fastest.float_layers) :])
         return builder.settle(best, self._target)  # more tries call for more proof
 
-    def _sensitive_layers(self, traced: Traced, recipe: Recipe) -> Iterator[tuple[str, ...]]:
-        """Ever longer lists of the layers that cause the most error, while there is time."""
-        if monotonic() > self._deadline:
-            return
+    def _should_go_on(self, best: Candidate) -> bool:
+        return not self._builder.policy.is_allowed(best) and monotonic() < self._deadline
+
+    def _more_in_float(self, traced: Traced, fastest: Recipe) -> Iterator[Recipe]:
+        """First the layers that cost no time in float, then those that cause the most error."""
+        starts = free_float_starts(traced, self._target, fastest)
+        yield from starts[-_MOST_STARTS:]
+        recipe = starts[-1] if starts else fastest
         errors = traced.quantizer.errors(recipe.float_layers)
         left = np.cumsum([*errors.values(), 0][::-1])[::-1]  # with so many of them in float
         counts = {max(1, int(np.argmax(left <= share * left[0]))) for share in _ERROR_SHARES}
         for count in sorted(counts | {len(errors)}):
-            if monotonic() < self._deadline:
-                yield tuple(errors)[:count]
+            yield recipe.with_float_layers(tuple(errors)[:count])
 
     def _explain(self, for_speed: Sequence[str], for_accuracy: Sequence[str]) -> None:
         if for_speed:

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 from edgecnn.data.dataset import Dataset
 from edgecnn.data.pixels import Pixels
+from edgecnn.graph.int8_file import int8_file, providers_in_file
 from edgecnn.graph.standardize import standardize
 from edgecnn.quantize.calibrate import calibrate
 from edgecnn.quantize.int8 import Quantizer
@@ -55,10 +56,16 @@ class Network:
         images = Pixels(Dataset("photos", self.images[:count]), self.card.preprocessing)
         return Quantizer(self.model, calibrate(self.model, self.card, images))
 
-    def outputs(self, model=None):
-        """For the images that did not calibrate."""
+    def file(self, provider="cpu", in_float=(), count=64):
+        """The contents of its int8 file."""
+        return int8_file(self.quantizer(count).quantize(in_float, providers_in_file(provider)))
+
+    def outputs(self, model=None, images=slice(64, None)):
+        """By default, for the images that did not calibrate."""
         proto = model if isinstance(model, onnx.ModelProto) else ir.to_proto(model or self.model)
-        return cpu_session(proto.SerializeToString(), 1).run(None, {"image": self.images[64:]})[0]
+        return cpu_session(proto.SerializeToString(), 1).run(None, {"image": self.images[images]})[
+            0
+        ]
 
     def constant(self, array):
         self.arrays[name := f"c{len(self.arrays)}"] = array

@@ -12,7 +12,6 @@ from hypothesis import strategies as st
 import edgecnn
 from edgecnn import ModelError, Predictor, ProviderError
 from edgecnn.evaluate.compare import relative_error
-from edgecnn.graph.int8_file import int8_file
 from edgecnn.graph.write import add_card, metadata_entry, write_graph
 from edgecnn.runtime import openvino, second_graph
 from edgecnn.runtime.wire import INITIALIZER, field_header, graph_parts
@@ -41,7 +40,7 @@ def convolutions(predictor):
 @pytest.mark.parametrize("provider", ["cpu", "openvino"])
 def test_int8_runs_in_integers_whichever_provider_it_was_made_for(tmp_path, provider):
     network, path = Network([("excite", "hardswish"), ("excite", "silu")]), tmp_path / "net.onnx"
-    write_graph(int8_file(network.quantizer().quantize(), provider, ()), path)
+    write_graph(network.file(provider), path)
     add_card(path, network.card)
     predictor = Predictor(path.read_bytes(), "openvino", 1)
     assert len(kernels := convolutions(predictor)) == 11 and set(kernels) <= {"u8", "i8"}

@@ -171,6 +171,20 @@ def fragile():
     return Fragile(nn.Sequential(*module.children())), {"data": zoo.DIGITS, **described}
 
 
+@pytest.fixture
+def timings(monkeypatch):
+    """Stands in for the clock. A draft takes as long as it has float layers, or as noted here."""
+    times = {}
+
+    def wins(*drafts):
+        rival, holder = (len(draft.recipe.float_layers) for draft in drafts)
+        return times.get(rival, rival) < times.get(holder, holder)
+
+    monkeypatch.setattr("edgecnn.search.tuning._wins", wins)
+    return times
+
+
+@pytest.mark.usefixtures("timings")
 def test_a_sensitive_layer_computes_in_float_and_stays_small(tmp_path):
     module, described = fragile()
     report = edgecnn.export(module, out=tmp_path, **described)
@@ -178,6 +192,15 @@ def test_a_sensitive_layer_computes_in_float_and_stays_small(tmp_path):
     [note] = [note for note in report.notes if "left in float" in note]
     assert "1 layers" in note and "copy" in note and 90 < int8.int8_share < 100
     assert int8.comparison.drop.points <= 0.3 and int8.bytes < 0.33 * fp32.bytes
+
+
+def test_a_start_that_is_no_slower_in_float_comes_before_the_sensitive_layers(tmp_path, timings):
+    timings.update({1: 0, 3: 0})
+    module, described = fragile()
+    report = edgecnn.export(module, precision="int8", out=tmp_path, **described)
+    [note] = [note for note in report.notes if "left in float" in note]
+    assert "3 tries" in note and "3 layers" in note and "before.0" in note
+    assert report.files[0].path.name == "fragile.mixed.onnx" and report.files[0].verdict == "within"
 
 
 @pytest.mark.parametrize(("count", "kind"), [(2, "mixed"), (6, "int8-weights")])
@@ -193,6 +216,7 @@ def test_the_name_says_how_much_is_int8(exported, tmp_path, monkeypatch, count, 
     assert row[3] == {"mixed": "57%", "int8-weights": "0%"}[kind] and "passed" in row
 
 
+@pytest.mark.usefixtures("timings")
 def test_a_failing_file_is_not_left_behind(tmp_path, monkeypatch):
     module, described = fragile()
     monkeypatch.setattr("edgecnn.quantize.int8.Quantizer.errors", lambda *_: {})

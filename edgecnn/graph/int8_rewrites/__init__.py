@@ -37,6 +37,8 @@ _FOR_OPENVINO = {
     "plain input": dequantize_pixels_first,
     **_PADDING,
 }
+# A value that is common in a channel may round the other way after these, which shifts its mean.
+_ROUNDING_DIFFERENTLY = (gate_hard_swish, leave_unrounded)
 
 
 def rewritten(
@@ -44,9 +46,7 @@ def rewritten(
 ) -> tuple[ir.Model, tuple[str, ...]]:
     """A copy of `model` for this provider, and the names of the rewrites that changed it."""
     model, applied, shape = model.clone(), [], model.graph.outputs[0].shape
-    for name, apply in (_FOR_OPENVINO if provider == OPENVINO.name else _FOR_ONNX_RUNTIME).items():
-        if name in skipped:
-            continue
+    for name, apply in _chosen(provider, skipped).items():
         forget_shapes(model.graph)
         with quietly():
             common.ShapeInferencePass(strict_mode=False)(model)
@@ -55,3 +55,16 @@ def rewritten(
             applied.append(name)
     model.graph.outputs[0].shape = shape  # inference loses the batch's name
     return model, tuple(applied)
+
+
+def round_as_rewritten(model: ir.Model, provider: str, skipped: Collection[str] = ()) -> bool:
+    """Apply in place just the rewrites that round differently, and say whether any changed it."""
+    rewrites = [one for one in _chosen(provider, skipped).values() if one in _ROUNDING_DIFFERENTLY]
+    changes = [apply(model.graph) for apply in rewrites]
+    common.RemoveUnusedNodesPass()(model)
+    return any(changes)
+
+
+def _chosen(provider: str, skipped: Collection[str]) -> dict[str, Rewrite]:
+    rewrites = _FOR_OPENVINO if provider == OPENVINO.name else _FOR_ONNX_RUNTIME
+    return {name: apply for name, apply in rewrites.items() if name not in skipped}

@@ -35,7 +35,7 @@ def gate_hard_swish(graph: ir.Graph) -> bool:
         y, inverses = _after_product(node.outputs[0])
         rounding, levels = rounding_of(y), levels_behind(x)
         if rounding and levels and np.allclose(factors * inverses, 1):
-            product = _gated(node, producer(x), np.resize(factors, sides(y)[0]))
+            product = _gated(node, producer(x), np.resize(factors, sides(node.outputs[0])[0]))
             rounding.replace_input_with(0, product)
             changed = True
     return changed
