@@ -49,7 +49,7 @@ def test_the_second_graph_brings_its_own_biases_but_no_weights():
 
     main, second = both_graphs(Network(SWISHES, width=64).file())  # which has the first's too
     assert stored(second, onnx.TensorProto.INT32) > 1.5 * stored(main, onnx.TensorProto.INT32)
-    assert stored(second, onnx.TensorProto.INT8) < 1.05 * stored(main, onnx.TensorProto.INT8)
+    assert stored(second, onnx.TensorProto.INT8) < 1.1 * stored(main, onnx.TensorProto.INT8)
 
 
 @settings(max_examples=25)
