@@ -46,7 +46,7 @@ class Quantizer:
         self._float_sums: dict[frozenset[str], set[str]] = {}
 
     def draft(self, in_float: Collection[str] = ()) -> ir.Model:
-        """A copy with the size and the speed of a fitted one, sooner made and less accurate."""
+        """A copy with the speed of a fitted one, sooner made and less accurate."""
         model, jobs = self._with_rounded_activations(in_float)
         for job in jobs:
             store_layer(job, round_layer(job, None))
@@ -58,20 +58,28 @@ class Quantizer:
         in_float: Collection[str] = (),
         providers: Sequence[str] = (CPU.name,),
         skipped_rewrites: Collection[str] = (),
+        is_draft: bool = False,
     ) -> dict[str, ir.Model]:
         """For each provider, a copy with all weights in 8 bits. Layers `in_float` compute in float.
 
         Each is fitted to what it computes once it is rewritten for its provider. The weights are
-        the first one's in all of them, so a file need not hold them twice.
+        the first one's in all of them, so a file need not hold them twice. With `is_draft`, they
+        need only make a file of the right size and speed.
         """
         rewrites = {
             provider: partial(round_as_rewritten, provider=provider, skipped=skipped_rewrites)
             for provider in providers
         }
+
+        def rounds_alike(model: ir.Model) -> bool:
+            return not any(rewrite(model.clone()) for rewrite in rewrites.values())
+
+        if is_draft and rounds_alike(draft := self.draft(in_float)):
+            return dict.fromkeys(providers, draft)
         weights: dict[str, Rounded] = {}
         first = self._fit(in_float, rewrites[providers[0]], weights)
         models = dict.fromkeys(providers, first)
-        if any(rewrite(first.clone()) for rewrite in rewrites.values()):
+        if not rounds_alike(first):
             models |= {one: self._fit(in_float, rewrites[one], weights) for one in providers[1:]}
         return models
 

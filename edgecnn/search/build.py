@@ -184,10 +184,7 @@ class Builder:
             return ir.to_proto(standardize(self.source.graph(keep_integers=True), traced.card))
         if recipe.precision == "int8":
             providers, skipped = providers_in_file(recipe.provider), recipe.skipped_rewrites
-            if is_draft:
-                models = dict.fromkeys(providers, traced.quantizer.draft(recipe.float_layers))
-            else:
-                models = traced.quantizer.quantize(recipe.float_layers, providers, skipped)
+            models = traced.quantizer.quantize(recipe.float_layers, providers, skipped, is_draft)
             return int8_file(models, skipped)
         if recipe.precision == "fp32":
             return ir.to_proto(traced.model)

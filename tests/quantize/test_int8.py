@@ -10,6 +10,7 @@ from edgecnn import CheckError
 from edgecnn.evaluate.compare import relative_error
 from edgecnn.graph.divergence import node_errors
 from edgecnn.graph.edit import constant
+from edgecnn.graph.int8_file import int8_file, providers_in_file
 from edgecnn.graph.int8_rewrites import OPTIONAL, rewritten
 from edgecnn.graph.summary import int8_share, load_graph
 from edgecnn.quantize.layers import find_layers
@@ -50,6 +51,13 @@ def test_the_second_graph_brings_its_own_biases_but_no_weights():
     main, second = both_graphs(Network(SWISHES, width=64).file())  # which has the first's too
     assert stored(second, onnx.TensorProto.INT32) > 1.5 * stored(main, onnx.TensorProto.INT32)
     assert stored(second, onnx.TensorProto.INT8) < 1.1 * stored(main, onnx.TensorProto.INT8)
+
+
+@pytest.mark.parametrize("activation", ["relu", "hardswish"])
+def test_a_draft_has_the_size_of_the_file(activation):
+    network = Network([("excite", activation)] * 2, width=32)
+    drafts = network.quantizer().quantize((), providers_in_file("cpu"), is_draft=True)
+    assert int8_file(drafts).ByteSize() == pytest.approx(network.file().ByteSize(), rel=0.005)
 
 
 @settings(max_examples=25)
