@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from .api.bench import bench
     from .api.doctor import doctor
     from .api.export import export
+    from .api.fit import fit
     from .api.inspect import inspect
     from .api.optimize import optimize
     from .api.package import package
@@ -47,6 +48,7 @@ __all__ = [
     "bench",
     "doctor",
     "export",
+    "fit",
     "inspect",
     "optimize",
     "package",
@@ -62,7 +64,7 @@ _CLASSES = {"Predictor": "predictor", "Preprocessing": "card", "Result": "result
 def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module 'edgecnn' has no attribute {name!r}")
-    if name in ("export", "inspect", "optimize", "report", "train"):
+    if name in ("export", "fit", "inspect", "optimize", "report", "train"):
         import_module(".support.extras", __name__).require_export()
     module = f".runtime.{_CLASSES[name]}" if name in _CLASSES else f".api.{name}"
     return getattr(import_module(module, __name__), name)

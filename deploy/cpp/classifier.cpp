@@ -115,23 +115,28 @@ Image Classifier::preprocess(const Image &source, bool is_on_paper) const {
   return rule.at("pad").is_null() ? cropped(image, rule) : padded(image, rule);
 }
 
-std::vector<float> Classifier::run(Image image) {
+Classifier::Output Classifier::run(Image image) {
   const int64_t shape[] = {1, image.height, image.width, image.channels};
   const auto memory = Ort::MemoryInfo::CreateCpu(OrtArenaAllocator, OrtMemTypeDefault);
   const auto input =
       Ort::Value::CreateTensor(memory, image.pixels.data(), image.pixels.size(), shape, 4);
-  const Ort::Value output = sessions_->run(input);
-  const float *data = output.GetTensorData<float>();
-  std::vector<float> values(data, data + output.GetTensorTypeAndShapeInfo().GetElementCount());
+  const json threshold = card_.value("known_threshold", json());
+  std::vector<const char *> names = {"logits"};
+  if (!threshold.is_null()) names.push_back("distance");
+  const auto outputs = sessions_->run(input, names);
+  const float *data = outputs[0].GetTensorData<float>();
+  std::vector<float> values(data, data + outputs[0].GetTensorTypeAndShapeInfo().GetElementCount());
   if (!std::isfinite(std::accumulate(values.begin(), values.end(), 0.0)))
     throw std::runtime_error("the model's output holds NaN or infinity");
-  return values;
+  if (threshold.is_null()) return {values, std::nullopt};
+  return {values, *outputs[1].GetTensorData<float>() <= threshold.get<float>()};
 }
 
 std::vector<Guess> Classifier::predict(const Image &image, size_t count) {
   std::vector<Guess> guesses;
-  for (const float probability : to_probabilities(run(preprocess(image, true)), card_.at("output")))
-    guesses.push_back({guesses.size(), card_.at("labels").at(guesses.size()), probability});
+  const auto [scores, known] = run(preprocess(image, true));
+  for (const float probability : to_probabilities(scores, card_.at("output")))
+    guesses.push_back({guesses.size(), card_.at("labels").at(guesses.size()), probability, known});
   std::stable_sort(guesses.begin(), guesses.end(),
                    [](const Guess &a, const Guess &b) { return a.probability > b.probability; });
   guesses.resize(std::min(count, guesses.size()));
@@ -149,7 +154,7 @@ bool Classifier::is_multi_label() const {
 }
 
 bool Classifier::self_test() {
-  const std::vector<float> found = run(preprocess(probe_image(), false));
+  const std::vector<float> found = run(preprocess(probe_image(), false)).scores;
   const std::vector<float> expected = card_.at("probe").at("output");
   const float tolerance = card_.at("probe").at("tolerance");
   return std::equal(found.begin(), found.end(), expected.begin(), expected.end(),

@@ -4,6 +4,7 @@
 #include "sessions.hpp"
 
 #include <nlohmann/json.hpp>
+#include <optional>
 
 namespace edgecnn {
 
@@ -11,6 +12,8 @@ struct Guess {
   size_t index;
   std::string label;
   float probability;
+  // False if the picture seems to show none of the classes, and empty if the file cannot tell.
+  std::optional<bool> known;
 };
 
 // Runs a model file from `edgecnn export`. Its methods may be called from several threads, and
@@ -32,8 +35,13 @@ public:
   bool self_test();
 
 private:
+  struct Output {
+    std::vector<float> scores;
+    std::optional<bool> known;
+  };
+
   Image preprocess(const Image &image, bool is_on_paper) const;
-  std::vector<float> run(Image prepared);
+  Output run(Image prepared);
 
   std::unique_ptr<Sessions> sessions_;
   nlohmann::json card_;

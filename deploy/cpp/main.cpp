@@ -15,6 +15,7 @@ bool classify(edgecnn::Classifier &classifier, const std::string &path) {
   try {
     const auto guesses = classifier.predict(path, SIZE_MAX);
     json line = {{"image", path}, {"index", guesses.at(0).index}};
+    if (guesses[0].known) line["known"] = *guesses[0].known;
     if (classifier.is_multi_label()) line["labels"] = json::array();
     for (const auto &guess : guesses) {
       if (line["top"].size() < 5)

@@ -39,11 +39,6 @@ double median(std::vector<double> values) {
   return values[values.size() / 2];
 }
 
-Ort::Value infer(Ort::Session &session, const Ort::Value &image) {
-  const char *input = "image", *output = "logits";
-  return std::move(session.Run(Ort::RunOptions(), &input, &image, 1, &output, 1)[0]);
-}
-
 } // namespace
 
 Sessions::Sessions(std::string model_path, int threads) : path_(std::move(model_path)) {
@@ -62,20 +57,25 @@ std::shared_ptr<Ort::Session> Sessions::session(int threads) {
   return open_.at(threads);
 }
 
-Ort::Value Sessions::run(const Ort::Value &image) {
+std::vector<Ort::Value> Sessions::run(const Ort::Value &image,
+                                      const std::vector<const char *> &outputs) {
+  const auto infer = [&](Ort::Session &session) {
+    const char *input = "image";
+    return session.Run(Ort::RunOptions(), &input, &image, 1, outputs.data(), outputs.size());
+  };
   std::unique_lock lock(mutex_);
   if (counts_.size() == 1 || --calls_left_ > 0) {
     const auto best = session(best_);
     lock.unlock();
-    return infer(*best, image);
+    return infer(*best);
   }
   const auto tried = session(on_trial_); // other callers wait, so as not to disturb the timing
   const auto start = std::chrono::steady_clock::now();
-  Ort::Value output = infer(*tried, image);
+  auto found = infer(*tried);
   const std::chrono::duration<double> taken = std::chrono::steady_clock::now() - start;
   turns_[on_trial_].push_back(taken.count());
   if (turns_[on_trial_].size() == turn) after_turn();
-  return output;
+  return found;
 }
 
 void Sessions::after_turn() {

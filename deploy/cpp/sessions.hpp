@@ -17,8 +17,8 @@ public:
 
   Ort::ModelMetadata metadata() const { return metadata_source_->GetModelMetadata(); }
 
-  // The model's output for its one input. Several threads may call this at once.
-  Ort::Value run(const Ort::Value &image);
+  // The named outputs for the model's one input. Several threads may call this at once.
+  std::vector<Ort::Value> run(const Ort::Value &image, const std::vector<const char *> &outputs);
 
 private:
   std::shared_ptr<Ort::Session> session(int threads);

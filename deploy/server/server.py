@@ -41,6 +41,9 @@ class Answer(Guess):
     index: int
     top: list[Guess]
     labels: list[str] | None = None  # from a multi-label model: all that reach the threshold
+    known: bool | None = (
+        None  # false if it seems to show none of the classes, where the file can tell
+    )
 
 
 async def read_image(request: Request, max_bytes: int) -> bytes:
@@ -104,7 +107,8 @@ def create_app(predictor: Predictor, max_bytes: int, max_waiting: int) -> FastAP
             waiting -= 1
         guesses = [Guess(**guess._asdict()) for guess in result.top(top)]
         labels = result.labels(threshold) if predictor.card.is_multi_label else None
-        return Answer(**guesses[0].model_dump(), index=result.index, top=guesses, labels=labels)
+        best = guesses[0].model_dump()
+        return Answer(**best, index=result.index, top=guesses, labels=labels, known=result.known)
 
     @app.get("/health")
     async def health() -> dict[str, Any]:

@@ -10,12 +10,17 @@ function report(message, isError = false) {
   $("status").classList.toggle("error", isError);
 }
 
+function clearAnswer() {
+  $("guesses").replaceChildren();
+  $("unknown").hidden = true;
+}
+
 /** Show one of the stage's children, and let go of the camera unless that is the one. */
 function show(id) {
   for (const child of $("stage").children) child.hidden = child.id !== id;
   for (const track of $("video").srcObject?.getTracks() ?? []) track.stop();
   $("video").srcObject = null;
-  $("guesses").replaceChildren();
+  clearAnswer();
   latest++;
 }
 
@@ -27,10 +32,11 @@ async function classify(source) {
     const shown = guesses.filter((guess) => guess.probability >= 0.5).map((guess) => guess.label);
     const labels = classifier.isMultiLabel ? `Labels: ${shown.join(", ") || "none"}. ` : "";
     $("guesses").replaceChildren(...guesses.slice(0, 5).map(row));
+    $("unknown").hidden = guesses[0].known !== false;
     report(`${labels}${(performance.now() - start).toFixed(1)} ms, from picture to answer`);
   } catch (error) {
     if (turn !== latest) return;
-    $("guesses").replaceChildren();
+    clearAnswer();
     report(`That picture cannot be read. ${error.message}`, true);
   }
 }

@@ -89,9 +89,11 @@ export async function loadClassifier(url, { threads } = {}) {
   async function run({ pixels }) {
     const turn = queue.then(() => session.run(pixels));
     queue = turn.catch(() => {});
-    const output = [...(await turn)];
+    const { logits, distance } = await turn;
+    const output = [...logits.data];
     if (!output.every(Number.isFinite)) throw new Error("The model's output holds NaN.");
-    return output;
+    const threshold = card.known_threshold ?? null;
+    return { output, known: threshold === null ? null : distance.data[0] <= threshold };
   }
 
   return {
@@ -99,18 +101,21 @@ export async function loadClassifier(url, { threads } = {}) {
     threads: session.threads,
     /** Whether each class has a sigmoid of its own, so that a picture may show any number. */
     isMultiLabel: card.output.startsWith("multi-label"),
-    /** The likeliest classes, best first, as { index, label, probability }. */
+    /**
+     * The likeliest classes, best first, as { index, label, probability, known }. In each, `known` is
+     * false if the picture seems to show none of the classes, and null if the file cannot tell.
+     */
     async predict(source, count = 5) {
-      const output = await run(prepare(opaque(await toImageData(source), rule.digit), true));
+      const { output, known } = await run(prepare(opaque(await toImageData(source), rule.digit), true));
       return toProbabilities(output, card.output)
-        .map((probability, index) => ({ index, label: card.labels[index], probability }))
+        .map((probability, index) => ({ index, label: card.labels[index], probability, known }))
         .sort((a, b) => b.probability - a.probability)
         .slice(0, count);
     },
     /** Whether this browser gets the answer that the card expects for its probe image. */
     async selfTest() {
       const { output, tolerance } = card.probe;
-      const found = await run(prepare(probeImage(), false));
+      const { output: found } = await run(prepare(probeImage(), false));
       return found.every((x, i) => Math.abs(x - output[i]) <= tolerance);
     },
   };

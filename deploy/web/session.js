@@ -19,9 +19,7 @@ async function open(bytes, shape, threads) {
   return {
     threads,
     release: () => session.release(),
-    async run(pixels) {
-      return (await session.run({ image: new ort.Tensor("uint8", pixels, shape) })).logits.data;
-    },
+    run: (pixels) => session.run({ image: new ort.Tensor("uint8", pixels, shape) }),
   };
 }
 

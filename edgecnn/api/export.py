@@ -83,6 +83,7 @@ def export(
     max_size: int | None = None,
     max_latency: float | None = None,
     calibration_images: int | None = None,
+    known: bool = False,
     force: bool = False,
     **description: Unpack[Description],
 ) -> ExportReport:
@@ -103,6 +104,7 @@ def export(
         max_size: In bytes. A larger file is not written.
         max_latency: In milliseconds, at batch 1 on this machine. A slower file is not written.
         calibration_images: The most to calibrate on. By default 512 photos, more if smaller.
+        known: Add the second output behind `Result.known`, which is fitted to `data`.
         force: Replace files made from other weights.
         description: Labels and preprocessing, where the weights do not bring them.
 
@@ -121,6 +123,8 @@ def export(
     target = Target(provider)
     source = open_source(model, weights, description)
     data = bundled_data(source.card) if data is None else data
+    if known and data is None:
+        raise InputError("--known needs pictures of the model's classes: pass them with --data")
     can_quantize = data is not None or source.card.precision == "int8"
     precisions, notes = _precisions(asked, target, can_quantize)
     try:
@@ -143,7 +147,9 @@ def export(
         calibration = calibration_images or calibration_count(source.card.preprocessing)
         roles = export_roles(source, data, val, calibration)
         say("Converting to ONNX")
-        builder = Builder(source, roles, budget, folder, calibration, input, may_stop_early=True)
+        builder = Builder(
+            source, roles, budget, folder, calibration, input, may_stop_early=True, known=known
+        )
         built = {one: build_plain(builder, one, places[one]) for one in precisions}
         accurate = filter(builder.policy.is_allowed, built.values())
         timed = [c for c in accurate if works and c.precision in target.traits.precisions]

@@ -17,26 +17,28 @@ from ..measure.target import Target
 from ..networks.description import Description
 from ..networks.source import open_source
 from ..runtime.errors import CheckError, check_count, check_positive
+from ..search.baseline import export_plainly
 from ..search.build import Builder
 from ..search.candidate import Candidate
-from ..search.cuts import search_cuts
+from ..search.cuts import search_cuts, why_no_cuts
 from ..search.destination import SearchFiles
 from ..search.images import (
     affordable_validation,
     calibration_count,
+    export_roles,
     search_roles,
     seconds_per_image,
 )
 from ..search.journal import Journal
 from ..search.standings import Standings
+from ..search.takeover import search_students, warn_of_flattery
 from ..support.outputs import PathLike, output_file
 from ..support.progress import say
 
 # Who asks for a speed-up expects to pay for it, but not for a broken model.
 _MAX_DROP_FOR_SPEEDUP = 3.0
-# The shares of the time by which plain export, and the whole search, have to end.
-_PLAIN_SHARE, _SEARCH_SHARE = 1 / 3, 0.98
-_TRY_OVER_PLAIN = 0.7  # a try takes about this much of the start's time, as its network is smaller
+_SEARCH_SHARE = 0.98  # of the time, by which the search has to end
+_TRY_OVER_PLAIN = 0.4  # of plain export's time: a cut is smaller, and calibrates on fewer images
 
 
 @dataclass(frozen=True)
@@ -78,6 +80,8 @@ def optimize(
     time: float = 1800,
     provider: str = "cpu",
     threads: int | None = None,
+    keep_architecture: bool = False,
+    known: bool = False,
     keep: int = 1,
     resume: bool = False,
     force: bool = False,
@@ -98,6 +102,9 @@ def optimize(
         time: The seconds allowed.
         provider: Where latency is measured.
         threads: The CPU threads with which latency is measured.
+        keep_architecture: Only cut the model's own layers. By default, the result may be a small
+            pretrained network that has learnt the model's job.
+        known: Add the second output behind `Result.known`.
         keep: Also write the runners-up, as ``NAME.2.onnx`` and so on, up to this many in all.
         resume: Go on from the candidates of an interrupted or failed search.
         force: Replace the result of an earlier search.
@@ -112,7 +119,7 @@ def optimize(
     budget = Budget(max_drop, speedup=speedup, max_latency_ms=max_latency, max_bytes=max_size)
     check_positive("the time", time)
     check_count("keep", keep, 100)
-    machine, files = target.machine(), SearchFiles(output_file(out, ".onnx"), keep)
+    machine, files = target.machine(), SearchFiles(output_file(out, ".onnx"), keep=keep)
     journal = Journal(files.out)
     with files.claimed(journal, resume, force, [model, weights]) as outputs:
         source = open_source(model, weights, description)
@@ -124,38 +131,70 @@ def optimize(
             "model": source.card.to_json(),
             "provider": provider,
             "thread count": threads,
+            "choice of --known": known,
+            "choice of --keep-architecture": keep_architecture,
             "images": most,
             "set of images": hash_bytes(stored_hashes(roles.validation).tobytes()),
         }
         with journal.opened(settings, outputs):
             say("Exporting plainly, for the baseline")
-            calibration = calibration_count(source.card.preprocessing, is_search=True)
-            builder = Builder(source, roles, budget, journal.folder, calibration)
-            standings = Standings(builder, journal, files, target, start + _PLAIN_SHARE * time)
+            rule, folder = source.card.preprocessing, journal.folder
+            calibration = calibration_count(rule)
+            own_roles = export_roles(source, data, val, calibration)
+            exporter = Builder(
+                source, own_roles, budget, folder, calibration, may_stop_early=True, known=known
+            )
+            plain, notes = export_plainly(exporter, target), exporter.notes
+            baseline, tries, overhead = (
+                plain[0],
+                exporter.tries,
+                _TRY_OVER_PLAIN * (monotonic() - start),
+            )
+            del exporter  # and its graph
+            builder = Builder(
+                source, roles, budget, folder, calibration_count(rule, is_search=True), known=known
+            )
+            builder.tries, builder.notes = max(journal.tries, tries), notes
+            standings = Standings(journal, files, target, lambda: builder.policy)
+            standings.start_from(baseline.file(folder), baseline.latency_ms or 0)
+            standings.add(plain)
             testing = 2 * pace * len(roles.test or ())  # the source, and then the best file
             deadline = start + _SEARCH_SHARE * time - testing
-            overhead = _TRY_OVER_PLAIN * (monotonic() - start)
-            notes = search_cuts(builder, standings, target, time, deadline, overhead)
-            return _conclude(builder, standings, files, target, start, machine, notes)
+            if roles.validation.seen:
+                notes.append("Only plain export was tried. Pass images new to the source as --val.")
+                return _conclude(builder, standings, files, start, machine)
+            if not keep_architecture:
+                notes += warn_of_flattery(
+                    builder, baseline, roles.validation.name != roles.training.name
+                )
+                notes += search_students(
+                    builder, standings, baseline, deadline, not why_no_cuts(source)
+                )
+            if not any(one.kind == "student" for one in standings.ranked()[:1]):
+                notes += search_cuts(builder, standings, plain, time, deadline, overhead)
+            return _conclude(builder, standings, files, start, machine)
 
 
 def _conclude(
     builder: Builder,
     standings: Standings,
     files: SearchFiles,
-    target: Target,
     start: float,
     machine: Machine,
-    notes: list[str],
 ) -> Optimization:
-    policy = builder.policy
+    policy, notes = builder.policy, builder.notes
     candidates = [replace(c, verdict=policy.ruling(c).verdict) for c in standings.candidates]
     ranked = policy.ranked(candidates)
     best = ranked[0] if ranked else None
-    test = builder.test(best, target) if best else None
+    test = builder.test(best, standings.target) if best else None
     ruling = policy.ruling(best, test) if best else Ruling(Verdict.OVER)
     if best and best.kind == "plain":
         notes.append("Nothing beat plain export within the limits, so this is that file.")
+    if best and best.kind == "student":
+        notes.append(
+            f"The result is another architecture: {best.recipe.student}, pretrained, with none of "
+            "the source's layers. Pass --keep-architecture to allow cuts alone."
+        )
     if not best and files.out.exists():
         notes.append(f"{files.out} is from an earlier search, and was left as it was.")
     result = Optimization(
@@ -172,7 +211,7 @@ def _conclude(
         runners_up=tuple(files.deliver_runners_up(ranked[1:], builder.folder, builder.budget)),
         seconds=monotonic() - start,
         machine=machine,
-        notes=(*builder.roles.notes, *builder.notes, *notes),
+        notes=(*builder.roles.notes, *notes),
     )
     if not best:
         raise CheckError(

@@ -8,7 +8,19 @@ import warnings
 import typer
 
 from ..runtime.errors import CheckError, EdgeCNNError, first_line
-from . import bench, doctor, export, inspect, optimize, package, predict, report, train, validate
+from . import (
+    bench,
+    doctor,
+    export,
+    fit,
+    inspect,
+    optimize,
+    package,
+    predict,
+    report,
+    train,
+    validate,
+)
 
 app = typer.Typer(
     help="Take a PyTorch CNN to a small device as one verified ONNX file.",
@@ -19,6 +31,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 for _command in (
+    fit.fit,
     export.export,
     validate.validate,
     bench.bench,

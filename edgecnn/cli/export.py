@@ -36,6 +36,7 @@ def export(
     max_size: shared.MaxSize = None,
     max_latency: shared.MaxLatency = None,
     calibration_images: Annotated[int | None, Option(help="The most to calibrate on.")] = None,
+    known: shared.Known = False,
     force: Annotated[bool, Option("--force", help="Replace files from other weights.")] = False,
     as_json: shared.Json = False,
     *,
@@ -62,6 +63,7 @@ def export(
         max_size=shared.byte_count("max-size", max_size),
         max_latency=shared.quantity("max-latency", max_latency, shared.MILLISECONDS),
         calibration_images=calibration_images,
+        known=known,
         force=force,
         **description,
     )

@@ -33,9 +33,13 @@ def optimize(
     ] = None,
     max_size: shared.MaxSize = None,
     max_latency: shared.MaxLatency = None,
-    time: Annotated[str, Option(help="The time allowed, such as 90s, 30m or 2h.")] = "30m",
+    time: shared.Time = "30m",
     provider: shared.Provider = "cpu",
     threads: shared.Threads = None,
+    keep_architecture: Annotated[
+        bool, Option("--keep-architecture", help="Only cut the model; try no other network.")
+    ] = False,
+    known: shared.Known = False,
     keep: Annotated[int, Option(help="Write this many of the best, to compare on the device.")] = 1,
     resume: Annotated[bool, Option("--resume", help="Go on with an unfinished search.")] = False,
     force: shared.Force = False,
@@ -46,9 +50,9 @@ def optimize(
     """Compress a model into the fastest file within a budget."""
     from .output import present
 
-    start, seconds = monotonic(), shared.quantity("time", time, shared.SECONDS) or 0
+    start = monotonic()
     work = partial(
-        edgecnn.optimize,  # importing PyTorch counts against the time too
+        edgecnn.optimize,
         model,
         data=data,
         out=out,
@@ -58,9 +62,11 @@ def optimize(
         speedup=speedup,
         max_size=shared.byte_count("max-size", max_size),
         max_latency=shared.quantity("max-latency", max_latency, shared.MILLISECONDS),
-        time=max(seconds - (monotonic() - start), seconds / 2),
+        time=shared.seconds_left(time, start),
         provider=provider,
         threads=threads,
+        keep_architecture=keep_architecture,
+        known=known,
         keep=keep,
         resume=resume,
         force=force,
@@ -79,8 +85,9 @@ def _show(result: "Optimization") -> None:
         outcome = "chosen" if c == result.best else f"misses {miss}" if miss else str(c.verdict)
         found = c.comparison
         figures = duration(c.latency_ms), size(c.bytes), percent(found.agreement), found.drop
-        rows.append((c.name, f"{c.speedup:.2f}x", *figures, outcome))
-    print_table(("Candidate", "Speed-up", "Latency", "Size", "Agreement", "Drop [95%]", ""), rows)
+        rows.append((c.name, c.kind, f"{c.speedup:.2f}x", *figures, outcome))
+    measures = "Speed-up", "Latency", "Size", "Agreement", "Drop [95%]"
+    print_table(("Candidate", "Kind", *measures, ""), rows, left=2)
     lines = [*result.notes, "Drops are in points; ~ marks an estimate made without labels."]
     lines.append(f"Timings, and the choice made from them, hold for {result.machine}.")
     if test := result.test:

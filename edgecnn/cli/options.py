@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Mapping
 from pathlib import Path
+from time import monotonic
 from typing import Annotated, Any
 
 from typer import Argument, Option
@@ -25,6 +26,10 @@ Force = Annotated[bool, Option("--force", help="Replace what is at --out.")]
 Threads = Annotated[int | None, Option(help="CPU threads for inference.")]
 MaxSize = Annotated[str | None, Option(help="The largest file, such as 45KB or 30MB.")]
 MaxLatency = Annotated[str | None, Option(help="The longest median call, such as 20ms or 50us.")]
+Time = Annotated[str, Option(help="The time allowed, such as 90s, 30m or 2h.")]
+Known = Annotated[
+    bool, Option("--known", help="Add a score that tells pictures of none of the classes.")
+]
 Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 BitDepth = Annotated[
     int | None, Option(help="The bits used in 16-bit pictures that do not say, such as 12.")
@@ -69,3 +74,9 @@ def quantity(name: str, text: str | None, units: Mapping[str, float]) -> float |
 def byte_count(name: str, text: str | None) -> int | None:
     count = quantity(name, text, _BYTES)
     return None if count is None else round(count)
+
+
+def seconds_left(time: str, start: float) -> float:
+    """What remains of `--time` since `start`: importing PyTorch counts against it too."""
+    seconds = quantity("time", time, SECONDS) or 0
+    return max(seconds - (monotonic() - start), seconds / 2)

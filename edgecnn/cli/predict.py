@@ -63,29 +63,41 @@ def _show(found: list["Prediction"]) -> None:
     from ..support.progress import printable
 
     rows = [
-        (printable(image), printable(label or "(none)"), "" if share == "" else f"{share:.2%}")
-        for image, label, share in _rows(found)
+        (
+            printable(image),
+            printable(label or "(none)"),
+            "" if share == "" else f"{share:.2%}",
+            *known,
+        )
+        for image, label, share, *known in _rows(found)
     ]
     if rows:
-        rows.insert(0, ("Image", "Label", "Probability"))
+        rows.insert(0, tuple(header.capitalize() for header in _headers(found)))
         widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
-        for *texts, probability in rows:
-            print(*map(set_cell_size, texts, widths), probability.rjust(widths[-1]), sep="  ")
+        for image, label, probability, *known in rows:
+            texts = map(set_cell_size, (image, label), widths)
+            print(*texts, probability.rjust(widths[2]), *known, sep="  ")
 
 
 def _show_csv(found: list["Prediction"]) -> None:
     from .output import print_csv
 
-    print_csv(("image", "label", "probability"), _rows(found))
+    print_csv(_headers(found), _rows(found))
 
 
-def _rows(found: list["Prediction"]) -> Iterator[tuple[str, str, float | str]]:
+def _headers(found: list["Prediction"]) -> tuple[str, ...]:
+    can_tell = any(one.known is not None for one in found)
+    return "image", "label", "probability", *(["known"] if can_tell else [])
+
+
+def _rows(found: list["Prediction"]) -> Iterator[tuple[Any, ...]]:
     """An image in which a multi-label model finds no class has one row, with empty cells."""
     for one in found:
+        known = [] if one.known is None else ["yes" if one.known else "no"]
         if one.labels == ():
-            yield one.image, "", ""
+            yield one.image, "", "", *known
         for guess in one.top if one.labels is None else one.labels:
-            yield one.image, guess.label, round(guess.probability, 6)
+            yield one.image, guess.label, round(guess.probability, 6), *known
 
 
 def _from_stdin() -> list[str] | list[bytes]:

@@ -13,6 +13,7 @@ from ..runtime.errors import DataError, first_line
 from ..support.progress import track
 
 MAX_BYTES, MAX_FILES = 32 << 30, 2_000_000
+_PREFIX = "edgecnn-"
 
 
 def unpacked(path: Path) -> Path:
@@ -30,7 +31,7 @@ def _unpack(path: Path, *version: int) -> TemporaryDirectory[str]:
         members = archive.infolist()
         if len(members) > MAX_FILES or sum(member.file_size for member in members) > MAX_BYTES:
             raise ValueError("it is over the limit of 32 GiB or 2,000,000 files")
-        scratch = TemporaryDirectory(prefix="edgecnn-")  # removes itself when the process ends
+        scratch = TemporaryDirectory(prefix=_PREFIX)  # removes itself when the process ends
         Path(scratch.name, path.name).mkdir()
         for member in track(members, "Unpacking"):
             member.filename = member.filename.replace("\\", "/")  # as some Windows programs write
@@ -38,3 +39,12 @@ def _unpack(path: Path, *version: int) -> TemporaryDirectory[str]:
                 member.filename = member.filename.encode("cp437").decode()
             archive.extract(member, Path(scratch.name, path.name))
     return scratch
+
+
+def as_given(path: str | Path) -> str:
+    """The path of an unpacked file as ``NAME.zip/...``, and any other as it is."""
+    parts = Path(path).parts
+    for place, part in enumerate(parts[1:]):
+        if part.lower().endswith(".zip") and parts[place].startswith(_PREFIX):
+            return str(Path(*parts[place + 1 :]))
+    return str(path)

@@ -65,6 +65,12 @@ def knows_classes(dataset: Dataset, card: Card) -> bool:
     return len(matched) >= len(dataset.classes) / 2
 
 
+def matches_all(dataset: Dataset, card: Card) -> bool:
+    """Whether each image has one class, and each class is exactly one of the model's."""
+    found = candidates(dataset.classes, card.labels, card.wordnet_ids)
+    return dataset.present is None and all(len(indices) == 1 for indices in found.values())
+
+
 def candidates(
     names: Sequence[str], labels: Sequence[str], ids: Sequence[str] = ()
 ) -> dict[str, set[int]]:

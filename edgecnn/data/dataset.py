@@ -33,6 +33,7 @@ class Dataset:
             image shows it. `labels` then has the first that it does.
         doubt: Why these might not be the classes, which only a model's own labels could confirm.
         bit_depth: The bits that are used in 16-bit files that do not say.
+        rows: For a subset, the place of each image in the whole.
     """
 
     name: str
@@ -43,6 +44,7 @@ class Dataset:
     present: np.ndarray | None = None
     doubt: str = ""
     bit_depth: int | None = None
+    rows: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.images)
@@ -53,7 +55,8 @@ class Dataset:
 
     def subset(self, which: np.ndarray) -> Dataset:
         labels, present = (None if x is None else x[which] for x in (self.labels, self.present))
-        return replace(self, images=self.images[which], labels=labels, present=present)
+        rows = (np.arange(len(self)) if self.rows is None else self.rows)[which]
+        return replace(self, images=self.images[which], labels=labels, present=present, rows=rows)
 
     @property
     def strata(self) -> np.ndarray:

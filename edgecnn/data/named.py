@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import gzip
 import hashlib
-import os
 import zlib
 from dataclasses import dataclass, replace
 from importlib.util import find_spec
 from pathlib import Path
 
 from ..runtime.errors import DataError, first_line, missing_extra
+from ..support.cache import cache_folder
 from ..support.outputs import claim
 from ..support.progress import say
 from .dataset import Splits
@@ -70,7 +70,7 @@ def load_named(name: str) -> Splits:
     import pooch
 
     published = NAMED[name]
-    folder = Path(os.environ.get("EDGECNN_CACHE") or pooch.os_cache("edgecnn")) / name
+    folder = cache_folder() / name
     try:
         folder.mkdir(parents=True, exist_ok=True)
         for file, sha256 in zip(FILES, published.sha256, strict=True):

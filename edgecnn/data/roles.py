@@ -18,7 +18,7 @@ from ..runtime.card import Card
 from ..runtime.errors import DataError, some
 from ..runtime.session import read_card
 from ..support import zoo
-from .classes import knows_classes, match_classes
+from .classes import knows_classes, match_classes, matches_all
 from .copies import identify
 from .dataset import Dataset, Splits
 from .hashes import TrainingImages, stored_hashes
@@ -173,7 +173,7 @@ def _given(
         if not knows_classes(pool, card):
             notes.append(f"The classes in {pool.name} are not the model's, so labels are not used.")
             given = {role: one.unlabelled() for role, one in given.items()}
-        elif val or "validation" in given:
+        elif (val or "validation" in given) and not matches_all(pool, card):
             given["training"] = pool.unlabelled()
     if val:
         given["validation"] = val.first("val", "train", "test")

@@ -38,6 +38,12 @@ def accuracy(answers: np.ndarray, truth: np.ndarray) -> float:
     return 100 * float(np.mean(answers == truth))
 
 
+def accuracy_interval(answers: np.ndarray, truth: np.ndarray) -> tuple[float, float, float]:
+    """The accuracy in percent, and the ends of its 95% interval."""
+    errors = Drop.of((answers != truth).astype(float), estimated=True)  # no loss is below 0
+    return 100 - errors.points, 100 - errors.high, min(100 - errors.low, 100)
+
+
 def class_results(
     answers: np.ndarray, truth: np.ndarray, names: Sequence[str]
 ) -> tuple[ClassResult, ...]:

@@ -24,6 +24,7 @@ class Prediction:
     """The likeliest classes for one image, or why it could not be read.
 
     `labels` is set for a multi-label model: the classes that reach the threshold, best first.
+    `known` is set if the file can tell pictures that show none of its classes.
     """
 
     image: str
@@ -31,6 +32,7 @@ class Prediction:
     top: tuple[Guess, ...] = ()
     error: str | None = None
     labels: tuple[Guess, ...] | None = None
+    known: bool | None = None
 
 
 def processes_pay(file: PathLike, images: int) -> bool:
@@ -50,7 +52,8 @@ def classify(
             if predictor.card.is_multi_label:
                 count = len(result.labels(threshold))
                 labels = tuple(result.top(count)) if count else ()
-            yield Prediction(name, result.index, tuple(result.top(top)), labels=labels)
+            guesses = tuple(result.top(top))
+            yield Prediction(name, result.index, guesses, labels=labels, known=result.known)
 
 
 def classify_in_processes(

@@ -78,7 +78,10 @@ class Reference:
         """Go on with a comparison, from the first image that it has not had."""
         pixels = self.pixels.under(model.card.preprocessing)
         for indices, expected in self._outputs(title, len(running.confidences), most):
-            running.add(expected, model.run(pixels.take(indices)))
+            found = model.run(pixels.take(indices))
+            if model.card.source.name != self.source.card.source.name:  # it may be a student
+                found = _in_the_form_of(expected, self.kind, found, model.card.output)
+            running.add(expected, found)
 
     def _outputs(
         self, title: str, start: int, end: int | None
@@ -100,3 +103,13 @@ class Reference:
             if self._is_reused and number == len(self._kept) and kept_bytes < _MOST_KEPT:
                 self._kept.append(outputs)
             yield indices, outputs
+
+
+def _in_the_form_of(expected: np.ndarray, wanted: str, found: np.ndarray, kind: str) -> np.ndarray:
+    """Logits as the `wanted` kind of output, and as one score if two classes are `expected` so."""
+    if kind != "logits":
+        return found
+    is_one = expected.shape[1] == 1 and found.shape[1] == 2
+    if wanted == "logits":
+        return np.diff(found) if is_one else found
+    return to_probabilities(found, kind)[:, 1 if is_one else 0 :]

@@ -92,10 +92,10 @@ class Gate:
         self._score(running, dataset)
 
     def _compare(self, source: Model, dataset: Dataset, should_match: bool) -> None:
-        card, kind = self._file.card, self._file.card.output
+        card, kind = self._file.card, (self._file if should_match else source).card.output
         precision = lowest(card.precision, source.card.precision) if should_match else None
         must_convert = isinstance(source, Predictor) and (
-            (source.card.labels, source.card.output) != (card.labels, kind)
+            (source.card.labels, source.card.output) != (card.labels, card.output)
         )
         if must_convert:
             source = AsProbabilities(source, card.labels)

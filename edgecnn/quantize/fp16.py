@@ -14,6 +14,7 @@ import onnx
 import onnx_ir as ir
 from onnx_ir.passes import common
 
+from ..graph.distance import is_part_of_distance
 from ..graph.edit import add_constant, constant
 from .calibrate import Observed
 
@@ -62,9 +63,11 @@ def halve(model: ir.Model, in_fp32: Collection[str]) -> onnx.ModelProto:
         return output
 
     for node in list(graph):
-        dtype = _FLOAT if node.name in in_fp32 or node.op_type in _ALWAYS_FP32 else _HALF
+        # A foreign picture's distance is far larger than any that calibration saw.
+        must_stay = node.op_type in _ALWAYS_FP32 or is_part_of_distance(node)
+        dtype = _FLOAT if node.name in in_fp32 or must_stay else _HALF
         for index, value in enumerate(node.inputs):
-            if value is not None and value.dtype in (_FLOAT, _HALF):
+            if value is not None and value.dtype in (_FLOAT, _HALF) and not _is_packed(value):
                 node.replace_input_with(index, as_type(value, dtype))
         for value in node.outputs:
             if value.dtype == _FLOAT:
@@ -76,3 +79,8 @@ def halve(model: ir.Model, in_fp32: Collection[str]) -> onnx.ModelProto:
     common.TopologicalSortPass()(halved)
     common.RemoveUnusedNodesPass()(halved)
     return ir.to_proto(halved)
+
+
+def _is_packed(value: ir.Value) -> bool:
+    """Whether it is a constant that is stored in fp16 already."""
+    return value.dtype == _HALF and constant(value) is not None

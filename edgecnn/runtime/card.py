@@ -21,6 +21,7 @@ INTERPOLATIONS = (
     *("opencv-linear", "opencv-cubic", "opencv-nearest"),
 )
 MAX_SIDE = 4096
+DISTANCE = "distance"  # the second output, in a file whose card has a `known_threshold`
 
 
 @dataclass(frozen=True)
@@ -136,7 +137,10 @@ class Probe:
 
 @dataclass(frozen=True)
 class Card:
-    """Labels, preprocessing and provenance. Plain data: nothing in it is ever executed."""
+    """Labels, preprocessing and provenance. Plain data: nothing in it is ever executed.
+
+    A picture is known if the file's `DISTANCE` output for it is at most `known_threshold`.
+    """
 
     labels: tuple[str, ...]
     preprocessing: Preprocessing
@@ -146,6 +150,7 @@ class Card:
     input: str = "uint8-nhwc"
     output: str = "logits"
     probe: Probe | None = None
+    known_threshold: float | None = None
 
     def __post_init__(self) -> None:
         for name in ("labels", "wordnet_ids"):
@@ -153,6 +158,8 @@ class Card:
         check_choice("precision", self.precision, PRECISIONS)
         check_choice("input", self.input, INPUTS)
         check_choice("output", self.output, OUTPUTS)
+        if self.known_threshold is not None:
+            _numbers("the threshold for known pictures", [self.known_threshold])
         if len(self.labels) < 2:
             raise InputError(f"a classifier needs at least two labels; got {len(self.labels)}")
         if len(self.wordnet_ids) not in (0, len(self.labels)):

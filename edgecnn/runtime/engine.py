@@ -55,6 +55,13 @@ class Engine(ABC):
     def calls(self, feeds: Feeds) -> Calls:
         """Calls that run the model on these inputs, whatever its inputs and outputs are."""
 
+    def run_all(self, batch: np.ndarray) -> list[np.ndarray]:
+        """Every output, for a batch of any size, of a model whose outputs have a row an image."""
+        if not self.has_fixed_shapes or len(batch) in (1, self.full_batch):
+            return self.outputs(batch)
+        rows = [self.outputs(image[None]) for image in batch]
+        return [np.concatenate(parts) for parts in zip(*rows, strict=True)]
+
     def threads_for(self, batch: int) -> int:
         """The processor's threads that a batch of this size runs on."""
         return self.threads
@@ -87,9 +94,7 @@ class FixedShapeEngine(Engine):
         """An object whose `run` takes inputs of these shapes, from one caller at a time."""
 
     def run(self, batch: np.ndarray) -> np.ndarray:
-        if len(batch) not in (1, self.full_batch):
-            return np.concatenate([self.run(image[None]) for image in batch])
-        return self.outputs(batch)[0]
+        return self.run_all(batch)[0]
 
     def outputs(self, feed: np.ndarray) -> list[Any]:
         feeds = {self.input_name: feed}

@@ -14,7 +14,7 @@ from typing import Any, Literal, overload
 
 import numpy as np
 
-from .card import Card, Preprocessing, card_in, check_bit_depth
+from .card import DISTANCE, Card, Preprocessing, card_in, check_bit_depth
 from .cores import usable_cores
 from .engine import Engine
 from .errors import (
@@ -95,6 +95,9 @@ class Predictor:
         if card:
             self.card, rule = card, card.preprocessing
             form = input_form(session, rule, self.name, card.input.split("-")[1])
+            names = [spec.name for spec in session.get_outputs()]
+            if card.known_threshold is not None and names[1:] != [DISTANCE]:
+                raise ModelError(f"{self.name}: it lacks the output {DISTANCE!r} of its card")
             if form.dtype != _UINT8:
                 self._adapted = lambda engine, pixels: engine.run(form.feed(pixels, rule))
         elif preprocessing:
@@ -106,7 +109,7 @@ class Predictor:
                 f"{self.name}: it has no model card. Pass its preprocessing (--size, --mean and "
                 "--std), or give it a card with `edgecnn export`."
             )
-        self._shape, self._one = rule.shape, (1, *rule.shape)
+        self._form, self._shape, self._one = form, rule.shape, (1, *rule.shape)
         # ONNX Runtime keeps the memory of the largest batch it has seen.
         self.max_batch = form.batch or max_batch or rule.batch
         self._start(runs_on)
@@ -197,7 +200,7 @@ class Predictor:
         except EdgeCNNError:
             raise
         except Exception as error:  # ONNX Runtime's exceptions share no narrower base
-            raise ModelError(f"{self.name}: it failed to run ({first_line(error)})") from error
+            raise self._failure(error) from error
 
     def self_check(self) -> SelfCheck:
         """Check, with no data, that this machine gets the answer that the file got at export."""
@@ -211,12 +214,29 @@ class Predictor:
         return self.run(probe_pixels(self.card.preprocessing)).ravel()
 
     def _results(self, pixels: np.ndarray) -> list[Result]:
-        outputs = self.run(pixels).reshape(len(pixels), -1)
+        known: Iterable[bool | None] = repeat(None)
+        if self.card.known_threshold is None:
+            outputs = self.run(pixels).reshape(len(pixels), -1)
+        else:
+            outputs, distances = self._run_with_distances(pixels)
+            known = (distances <= self.card.known_threshold).tolist()
         self.card.check_outputs(outputs.shape[1], self.name)
         if not np.isfinite(outputs).all():
             raise ModelError(f"{self.name}: the model's output holds NaN or infinity")
         rows, labels = to_probabilities(outputs, self.card.output), self.card.labels
-        return list(map(Result, rows, repeat(labels), rows.argmax(1).tolist()))
+        return list(map(Result, rows, repeat(labels), rows.argmax(1).tolist(), known))
+
+    def _run_with_distances(self, pixels: np.ndarray) -> list[np.ndarray]:
+        feed = self._form.feed(pixels, self.card.preprocessing)
+        try:
+            return self.engine.run_all(feed)
+        except EdgeCNNError:
+            raise
+        except Exception as error:  # ONNX Runtime's exceptions share no narrower base
+            raise self._failure(error) from error
+
+    def _failure(self, error: Exception) -> ModelError:
+        return ModelError(f"{self.name}: it failed to run ({first_line(error)})")
 
     def _wrong_pixels(self, pixels: object) -> ImageError:
         got = type(pixels).__name__

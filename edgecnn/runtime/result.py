@@ -39,12 +39,23 @@ class Guess(NamedTuple):
 
 
 class Result:
-    """The answer for one image: `label`, its `index` and `probability`, and all `probabilities`."""
+    """The answer for one image: `label`, its `index` and `probability`, and all `probabilities`.
 
-    __slots__ = ("_labels", "index", "label", "probabilities", "probability")
+    `known` is false for a picture that seems to show none of the classes, and None if the file
+    cannot tell.
+    """
 
-    def __init__(self, probabilities: np.ndarray, labels: Sequence[str], index: int) -> None:
+    __slots__ = ("_labels", "index", "known", "label", "probabilities", "probability")
+
+    def __init__(
+        self,
+        probabilities: np.ndarray,
+        labels: Sequence[str],
+        index: int,
+        known: bool | None = None,
+    ) -> None:
         self._labels = labels
+        self.known = known
         self.probabilities = probabilities
         self.index = index
         self.label = labels[index]
@@ -65,4 +76,7 @@ class Result:
         return [guess.label for guess in self.top(count)] if count else []
 
     def __repr__(self) -> str:
-        return f"Result({self.label!r}, index={self.index}, probability={self.probability:.4f})"
+        fields = f"{self.label!r}, index={self.index}, probability={self.probability:.4f}"
+        return (
+            f"Result({fields})" if self.known is None else f"Result({fields}, known={self.known})"
+        )

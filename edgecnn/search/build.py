@@ -13,13 +13,13 @@ import onnx_ir as ir
 from ..data.pixels import Pixels
 from ..data.roles import Roles
 from ..data.split import sample
-from ..evaluate.budget import MAX_DROP_KEY, NOT_FINITE, Budget, Verdict, numerical_fault
+from ..evaluate.budget import NOT_FINITE, Budget, Verdict, numerical_fault
 from ..evaluate.compare import Comparison, RunningComparison
 from ..evaluate.reference import Reference
 from ..graph.int8_file import int8_file, providers_in_file
 from ..graph.standardize import standardize
 from ..graph.summary import int8_share, load_graph
-from ..graph.write import add_card, metadata_entry, write_graph
+from ..graph.write import add_card, write_graph
 from ..measure.target import Target
 from ..networks.foreign import ForeignModel
 from ..networks.network import Network
@@ -31,6 +31,8 @@ from ..quantize.int8 import Quantizer
 from ..runtime.card import Card
 from ..runtime.errors import some
 from .candidate import Candidate, Recipe
+from .destination import delivered_size
+from .known import KnownPictures
 from .policy import Policy
 
 if TYPE_CHECKING:
@@ -74,8 +76,13 @@ class Builder:
         calibration_images: int,
         input_kind: str = "uint8-nhwc",
         may_stop_early: bool = False,
+        known: bool = False,
     ) -> None:
-        """With `may_stop_early`, a clear verdict need not see all the validation images."""
+        """With `may_stop_early`, a clear verdict need not see all the validation images.
+
+        With `known`, each file gets the output that tells pictures of none of its classes.
+        """
+        self.known = KnownPictures(roles) if known else None
         self.source, self.roles, self.budget, self.folder = source, roles, budget, folder
         self._input_kind, self._may_stop_early = input_kind, may_stop_early
         rule = source.card.preprocessing
@@ -94,8 +101,19 @@ class Builder:
         return Policy(self.budget, self.tries)
 
     def build(self, recipe: Recipe, target: Target, name: str) -> Candidate:
-        """Write the file, then check it on `target` as an app would load it."""
-        path = self.write(recipe, name)
+        """Write the file and check it. A cut network also gets its checkpoint."""
+        self.write(recipe, name)
+        candidate = self.check(recipe, target, name)
+        if isinstance(network := self.trace(recipe).source, Network) and recipe.plan:
+            trained_on = network.trained_on.extended(self.roles.training_hashes)
+            content = checkpoint_bytes(network.module, network.card, trained_on)
+            candidate.checkpoint(self.folder).write_bytes(content)
+            candidate = replace(candidate, distilled_steps=self._steps)
+        return candidate
+
+    def check(self, recipe: Recipe, target: Target, name: str) -> Candidate:
+        """Compare the file of this name with the source, on `target` as an app would load it."""
+        path = self.folder / f"{name}.onnx"
         predictor, first_look = target.open_for_accuracy(path), self._first_look(recipe)
         running = self._validation.compare(predictor, f"Checking {name}", first_look)
         self._validation.check_labels(running)
@@ -114,11 +132,6 @@ class Builder:
         )
         if recipe.precision == "int8":
             candidate = replace(candidate, int8_share=int8_share(load_graph(path)))
-        if isinstance(network := self.trace(recipe).source, Network) and recipe.plan:
-            trained_on = network.trained_on.extended(self.roles.training_hashes)
-            content = checkpoint_bytes(network.module, network.card, trained_on)
-            candidate.checkpoint(self.folder).write_bytes(content)
-            candidate = replace(candidate, distilled_steps=self._steps)
         return self.settle(candidate, target)
 
     def settle(self, candidate: Candidate, target: Target) -> Candidate:
@@ -153,12 +166,16 @@ class Builder:
         """The file alone, unchecked. A draft has the size and the speed, but not the accuracy."""
         path, traced = self.folder / f"{name}.onnx", self.trace(recipe)
         write_graph(self._convert(traced, recipe, is_draft), path)
-        add_card(path, replace(traced.card, precision=recipe.precision), recipe.source_precision)
+        card = replace(traced.card, precision=recipe.precision)
+        if self.known:
+            card = replace(
+                card, known_threshold=0 if is_draft else self.known.threshold(path, card)
+            )
+        add_card(path, card, recipe.source_precision)
         return path
 
     def delivered_size(self, path: Path) -> int:
-        """The file's bytes once it also says which budget it was made for."""
-        return path.stat().st_size + len(budget_entry(self.budget))
+        return delivered_size(path, self.budget)
 
     def trace(self, recipe: Recipe) -> Traced:
         """The recipe's network. The last one is kept, and a student of the same plan learns on."""
@@ -175,13 +192,18 @@ class Builder:
                 self._steps += self.compressor.distill(self._student, seconds)
             network = self.compressor.as_network(self._student)
         model, card = fp32_graph(network, self._input_kind)
+        if self.known:
+            self.known.add_distance(model, card)
         self._traced = Traced(network, model, card, self._calibration.under(card.preprocessing))
         return self._traced
 
     def _convert(self, traced: Traced, recipe: Recipe, is_draft: bool) -> onnx.ModelProto:
         if recipe.precision == recipe.source_precision == "int8":
             assert isinstance(self.source, ForeignModel)
-            return ir.to_proto(standardize(self.source.graph(keep_integers=True), traced.card))
+            model = standardize(self.source.graph(keep_integers=True), traced.card)
+            if self.known:
+                self.known.add_distance(model, traced.card)
+            return ir.to_proto(model)
         if recipe.precision == "int8":
             providers, skipped = providers_in_file(recipe.provider), recipe.skipped_rewrites
             models = traced.quantizer.quantize(recipe.float_layers, providers, skipped, is_draft)
@@ -214,8 +236,3 @@ class Builder:
     def _note(self, note: str) -> None:
         if note not in self.notes:
             self.notes.append(note)
-
-
-def budget_entry(budget: Budget) -> bytes:
-    """What a delivered file ends in, from which `validate` takes its default."""
-    return metadata_entry(MAX_DROP_KEY, repr(float(budget.max_drop)))

@@ -14,9 +14,11 @@ from ..runtime.providers import CPU
 
 if TYPE_CHECKING:
     from ..compress.plan import Plan
+    from ..compress.students import Design
 
 # A plain candidate has the source's own layers and weights. A cut one is pruned and factorized.
-Kind = Literal["plain", "cut"]
+# A student is another network, which has learnt the same job.
+Kind = Literal["plain", "cut", "student"]
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,7 @@ class Recipe:
         plan: The cuts and the input's scale, if there are any.
         distill_seconds: How long the cut network learns from the source, in all.
         source_precision: The source's own, to which no file can be truer.
+        student: The network that stands in for the source, if one does.
     """
 
     precision: str
@@ -40,13 +43,14 @@ class Recipe:
     plan: Plan | None = None
     distill_seconds: float = 0.0
     source_precision: str = "fp32"
+    student: Design | None = None
 
     def with_float_layers(self, more: tuple[str, ...]) -> Recipe:
         return replace(self, float_layers=tuple(dict.fromkeys(self.float_layers + more)))
 
     @property
     def kind(self) -> Kind:
-        return "cut" if self.plan else "plain"
+        return "student" if self.student else "cut" if self.plan else "plain"
 
     @property
     def architecture(self) -> Recipe:
@@ -56,7 +60,7 @@ class Recipe:
     @property
     def exact_precision(self) -> str | None:
         """The precision to which the file should give the source's outputs, if it should at all."""
-        return None if self.plan else lowest(self.precision, self.source_precision)
+        return lowest(self.precision, self.source_precision) if self.kind == "plain" else None
 
     @property
     def needs_statistics(self) -> bool:
@@ -95,5 +99,5 @@ class Candidate:
         return folder / f"{self.name}.onnx"
 
     def checkpoint(self, folder: Path) -> Path:
-        """Only a cut candidate has one."""
+        """A plain candidate has none."""
         return folder / f"{self.name}.safetensors"

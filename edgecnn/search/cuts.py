@@ -12,8 +12,8 @@ import torch
 from ..compress.compressor import Compressor
 from ..compress.plan import Plan
 from ..data.pixels import Pixels
-from ..measure.target import Target
 from ..networks.network import Network
+from ..networks.source import Source
 from ..support.progress import say
 from ..support.units import size
 from ..training.processes import join_processes
@@ -22,6 +22,7 @@ from .build import Builder
 from .candidate import Candidate, Recipe
 from .standings import Standings
 
+_CLOSE = 1.5  # a precision this near the fastest may overtake it once the network is cut
 _FIRST_AIM = 1.4  # most networks give this much for next to nothing
 _STRIDE = 1.7  # the most that one aim exceeds the last success by
 _HIGHEST_AIM = 64  # by then nothing is left to cut
@@ -37,25 +38,33 @@ _MOST_RESIZES = 2  # one correction by the real size nearly always does
 _MOST_DRAFTS = 5  # each corrects the aim by its measurement, which settles in two or three
 
 
+def why_no_cuts(source: Source) -> str | None:
+    if not isinstance(source, Network):
+        return "An ONNX source has no PyTorch layers to cut."
+    if source.card.is_multi_label:
+        return "Cuts keep a model's one best class, so a multi-label model gets none."
+    return None
+
+
 def search_cuts(
     builder: Builder,
     standings: Standings,
-    target: Target,
+    plain: list[Candidate],
     seconds: float,
     deadline: float,
     overhead: float,
 ) -> list[str]:
     """Add cut candidates to `standings` until `deadline`. Returns notes on why there are none.
 
-    `seconds` is the whole search's time. `overhead` guesses a try's seconds, without distilling.
+    `plain` has plain export's files, with the baseline first. `seconds` is the whole search's time.
+    `overhead` guesses a try's seconds, without distilling.
     """
-    source = builder.source
-    if not isinstance(source, Network):
-        return ["An ONNX source has no PyTorch layers to compress."]
-    if source.card.is_multi_label:
-        return ["Cuts keep a model's one best class, so a multi-label model gets none."]
+    source, target, baseline = builder.source, standings.target, plain[0]
+    if reason := why_no_cuts(source):
+        return [reason]
+    assert isinstance(source, Network)
     if deadline - monotonic() < STUDYING * seconds + 2 * overhead:
-        return ["There was no time to try more than plain export; raise --time."]
+        return ["There was no time to try cuts; raise --time."]
     with join_processes("auto") as processes:
         torch.manual_seed(0)
         images = Pixels(builder.roles.training, source.card.preprocessing)
@@ -64,11 +73,10 @@ def search_cuts(
         if not builder.compressor.layers:
             return ["The model has no layers of a kind that can be cut."]
         as_it_runs = replace(target, threads=standings.race.baseline.threads)
-        planners = make_planners(
-            builder.compressor, standings.baseline.precision, as_it_runs, seconds
-        )
-        aims = Aims(planners, standings.baseline, builder.budget.max_bytes)
-        CutSearch(builder, standings, aims, target, deadline, overhead).run()
+        planners = make_planners(builder.compressor, baseline.precision, as_it_runs, seconds)
+        aims = Aims(planners, baseline, builder.budget.max_bytes)
+        recipes = [one.recipe for one in plain if one.speedup * _CLOSE >= 1]
+        CutSearch(builder, standings, aims, recipes, deadline, overhead).run()
     return []
 
 
@@ -84,19 +92,20 @@ class _Draft:
 
 
 class CutSearch:
+    """`recipes` say what to make of each cut network, with the baseline's precision first."""
+
     def __init__(
         self,
         builder: Builder,
         standings: Standings,
         aims: Aims,
-        target: Target,
+        recipes: list[Recipe],
         deadline: float,
         overhead: float,
     ) -> None:
         self._builder, self._standings, self._aims = builder, standings, aims
-        self._target, self._deadline, self._overhead = target, deadline, overhead
-        self._last = standings.recipes[0]
-        self._tries = len([one for one in standings.candidates if one.kind == "cut"])
+        self._recipes, self._deadline, self._overhead = recipes, deadline, overhead
+        self._last = recipes[0]
 
     def run(self) -> None:
         budget = self._builder.budget
@@ -149,7 +158,7 @@ class CutSearch:
 
     def _write(self, plan: Plan, name: str) -> tuple[Recipe, Path, int]:
         """The plan's file without any distillation, and its size, which corrects later plans."""
-        recipe = replace(self._standings.recipes[0], plan=plan)
+        recipe = replace(self._recipes[0], plan=plan)
         file = self._builder.write(recipe, name, is_draft=True)
         self._aims.learn_size(plan, used := self._builder.delivered_size(file))
         return recipe, file, used
@@ -198,12 +207,11 @@ class CutSearch:
         """Distil, build at each precision, and record. The last try's plan goes on learning."""
         start, seconds = monotonic(), max(min(seconds, self._spare()), 0)
         learnt = seconds + (self._last.distill_seconds if plan == self._last.plan else 0)
-        self._tries += 1
-        built = []
-        for recipe in self._standings.recipes:
+        built, target, stem = [], self._standings.target, self._standings.next_name()
+        for recipe in self._recipes:
             self._last = replace(recipe, plan=plan, distill_seconds=learnt)
-            name = f"try{self._tries}.{recipe.precision}"
-            built.append(replace(self._builder.build(self._last, self._target, name), aim=aim))
+            name = f"{stem}.{recipe.precision}"
+            built.append(replace(self._builder.build(self._last, target, name), aim=aim))
         self._aims.learn_size(plan, built[0].bytes)
         found = self._standings.add(built)
         for one in found:

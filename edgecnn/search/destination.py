@@ -9,14 +9,14 @@ from itertools import count, takewhile
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ..evaluate.budget import Budget
+from ..evaluate.budget import MAX_DROP_KEY, Budget
 from ..graph.format import LEAST_INT8_SHARE
+from ..graph.write import metadata_entry
 from ..runtime.card import PRECISIONS, Card
 from ..runtime.errors import InputError, ModelError
 from ..runtime.session import read_card
 from ..support.outputs import FORCE, RESUME_OR_FORCE, Outputs, claim
 from ..support.progress import say
-from .build import budget_entry
 from .candidate import Candidate
 
 if TYPE_CHECKING:
@@ -92,8 +92,8 @@ class ExportFiles:
 class SearchFiles:
     """`out`, its checkpoint, and the runners-up as ``NAME.2.onnx`` and so on."""
 
-    def __init__(self, out: Path, keep: int) -> None:
-        self.out, self.checkpoint = out, _checkpoint_of(out)
+    def __init__(self, out: Path, checkpoint: Path | None = None, keep: int = 1) -> None:
+        self.out, self.checkpoint = out, checkpoint or _checkpoint_of(out)
         self.runners_up = [_numbered(out, place) for place in range(2, keep + 1)]
         self._delivered: str | None = None
 
@@ -153,9 +153,19 @@ class SearchFiles:
         return list(takewhile(belongs, (_numbered(self.out, place) for place in count(2))))
 
 
+def delivered_size(path: Path, budget: Budget) -> int:
+    """The file's bytes once it also says which budget it was made for."""
+    return path.stat().st_size + len(_budget_entry(budget))
+
+
+def _budget_entry(budget: Budget) -> bytes:
+    """What a delivered file ends in, from which `validate` takes its default."""
+    return metadata_entry(MAX_DROP_KEY, repr(float(budget.max_drop)))
+
+
 def _deliver(staged: Path, target: Path, budget: Budget, outputs: Outputs) -> None:
     with staged.open("ab") as file:
-        file.write(budget_entry(budget))
+        file.write(_budget_entry(budget))
     outputs.publish(staged, target)
 
 

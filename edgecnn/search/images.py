@@ -12,7 +12,6 @@ from ..data.patterns import patterns
 from ..data.roles import Quota, Roles, assign_roles, bundled_data, reporting_images
 from ..networks.source import Source
 from ..runtime.card import Preprocessing
-from ..runtime.errors import DataError
 from ..support.outputs import PathLike
 
 # The error of int8 levels off by 512 photos, or 1,000 small pictures. A search calibrates many
@@ -67,8 +66,6 @@ def export_roles(
 def search_roles(source: Source, data: PathLike, val: PathLike | None, most: int) -> Roles:
     roles = _assign(source, data, val, Quota(_SEARCH_SHARE, most, _MOST_TRAINING, most))
     training, validation = roles.training, roles.validation
-    if validation.seen:
-        raise DataError("the model was trained on all of these images; pass others with --val")
     story = (
         f"Fitted on {len(training):,} images of {training.name}. {len(validation):,} others, of "
         f"{validation.name}, judged and chose among the candidates."

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from ..compress.plan import Cut, Plan
+from ..compress.students import Design
 from ..evaluate.compare import Comparison
 from ..evaluate.drop import Drop
 from ..runtime.errors import InputError
@@ -58,7 +59,7 @@ class Journal:
         for key, value in settings.items():
             if self.candidates and self.settings.get(key) != value:
                 raise InputError(f"the earlier search had another {key}, so it cannot be resumed")
-        self.settings, self._outputs = settings, outputs
+        self.settings, self.outputs = settings, outputs
         if not self.candidates:
             self._remove()
             self.folder.mkdir(exist_ok=True)
@@ -78,7 +79,7 @@ class Journal:
             "tries": tries,
             "candidates": list(map(asdict, candidates)),
         }
-        self._outputs.write(self._file, json.dumps(stored).encode())
+        self.outputs.write(self._file, json.dumps(stored).encode())
 
     def _remove(self) -> None:
         if self.exists():
@@ -89,8 +90,10 @@ def _candidate(fields: dict[str, Any]) -> Candidate:
     recipe, found = fields["recipe"], fields["comparison"]
     if plan := recipe["plan"]:
         plan = Plan(**{**plan, "cuts": tuple(Cut(**cut) for cut in plan["cuts"])})
+    if student := recipe["student"]:
+        student = Design(student["side"], tuple(student["removed"]))
     lists = {key: tuple(value) for key, value in recipe.items() if isinstance(value, list)}
-    recipe = Recipe(**{**recipe, **lists, "plan": plan})
+    recipe = Recipe(**{**recipe, **lists, "plan": plan, "student": student})
     drops = {
         key: Drop(**{**found[key], "moments": tuple(found[key]["moments"])})
         for key in ("drop", "estimate")

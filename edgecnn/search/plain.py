@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from time import monotonic
 
 import numpy as np
 
@@ -24,14 +22,12 @@ _MOST_STARTS = 2  # to try, of the longest: they are all about as fast, and each
 _TIMING_SECONDS = 0.4  # for each file: precisions differ by far more than the noise in that
 
 
-def build_plain(
-    builder: Builder, precision: str, target: Target, deadline: float = math.inf
-) -> Candidate:
+def build_plain(builder: Builder, precision: str, target: Target) -> Candidate:
     """The best file of this precision, which may still be over the budget."""
     say(f"Writing and checking {precision}")
     recipe = Recipe(precision, source_precision=builder.source.card.precision)
     if precision == "int8" and recipe.source_precision != "int8":
-        return _Int8Search(builder, target, deadline).run()
+        return _Int8Search(builder, target).run()
     return builder.build(recipe, target, f"plain.{precision}")
 
 
@@ -47,8 +43,8 @@ def with_latencies(
 class _Int8Search:
     """The fastest int8 graph, then more and more of its layers in float."""
 
-    def __init__(self, builder: Builder, target: Target, deadline: float) -> None:
-        self._builder, self._target, self._deadline = builder, target, deadline
+    def __init__(self, builder: Builder, target: Target) -> None:
+        self._builder, self._target = builder, target
         self._tries = 0
 
     def run(self) -> Candidate:
@@ -57,15 +53,12 @@ class _Int8Search:
         fastest = fastest_recipe(traced, self._target)
         best = self._try(fastest)
         recipes = self._more_in_float(traced, fastest)
-        while self._should_go_on(best) and (recipe := next(recipes, None)):
+        while not builder.policy.is_allowed(best) and (recipe := next(recipes, None)):
             best = self._better(self._try(recipe), best)
         if (count := traced.calibration.count) < len(traced.images):
             builder.notes.append(f"{count} of the images calibrated int8, to bound its memory.")
         self._explain(fastest.float_layers, best.recipe.float_layers[len(fastest.float_layers) :])
         return builder.settle(best, self._target)  # more tries call for more proof
-
-    def _should_go_on(self, best: Candidate) -> bool:
-        return not self._builder.policy.is_allowed(best) and monotonic() < self._deadline
 
     def _more_in_float(self, traced: Traced, fastest: Recipe) -> Iterator[Recipe]:
         """First the layers that cost no time in float, then those that cause the most error."""

@@ -71,9 +71,11 @@ class Policy:
 
         An unproven cut needs its estimate within the budget too, and with a standard error to spare
         if there are no labels. Where there are many, the estimate only must not contradict them.
+        A student that learnt from labels goes by those, as its estimate counts each of the source's
+        mistakes that it puts right as a loss.
         """
         verdict, estimate = self.ruling(candidate).verdict, candidate.estimate
-        if verdict != Verdict.CANNOT_TELL or candidate.kind == "plain":
+        if verdict != Verdict.CANNOT_TELL or candidate.kind == "plain" or _by_labels(candidate):
             return verdict != Verdict.OVER
         limit = self.budget.max_drop
         if candidate.comparison.drop.estimated:
@@ -102,7 +104,8 @@ class Policy:
         trusted, and a tie in speed goes to accuracy.
         """
         valid = [candidate for candidate in candidates if not self.miss(candidate)]
-        valid.sort(key=lambda c: (c.estimate.points, c.comparison.relative_error))
+        valid = [one for one in valid if not any(_continues(later, one) for later in valid)]
+        valid.sort(key=lambda c: (_likely_drop(c), c.comparison.relative_error))
         if self.budget.speedup:
             return valid
         left, order = list(filter(self.is_trusted, valid)), []
@@ -111,3 +114,27 @@ class Policy:
             order.append(next(c for c in left if c.speedup * _TIE >= fastest))
             left.remove(order[-1])
         return order + [candidate for candidate in valid if not self.is_trusted(candidate)]
+
+
+class LatestStudent(Policy):
+    """For `fit`, which has no source to keep up with. The validation images choose nothing."""
+
+    def is_allowed(self, candidate: Candidate) -> bool:
+        return not candidate.fault
+
+    def ranked(self, candidates: Iterable[Candidate]) -> list[Candidate]:
+        return [candidate for candidate in candidates if not self.miss(candidate)][::-1]
+
+
+def _by_labels(candidate: Candidate) -> bool:
+    return candidate.kind == "student" and not candidate.comparison.drop.estimated
+
+
+def _likely_drop(candidate: Candidate) -> float:
+    return (candidate.comparison.drop if _by_labels(candidate) else candidate.estimate).points
+
+
+def _continues(later: Candidate, earlier: Candidate) -> bool:
+    """Whether it is the same student after more steps, which a few images cannot outvote."""
+    is_same = later.kind == "student" and later.recipe.student == earlier.recipe.student
+    return is_same and later.distilled_steps > earlier.distilled_steps

@@ -2,71 +2,64 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
+from pathlib import Path
 
 from ..measure.race import Race
 from ..measure.target import Target
-from ..runtime.errors import CheckError
-from .build import Builder
-from .candidate import Candidate
-from .destination import SearchFiles
+from .candidate import Candidate, Recipe
+from .destination import SearchFiles, delivered_size
 from .journal import Journal
-from .plain import build_plain, with_latencies
+from .policy import Policy
 
-_CLOSE = 1.5  # a precision this near the fastest may overtake it once the network is cut
 _RIVALS = 3  # the leaders that each newcomer is timed beside; all would take ever longer
 
 
 class Standings:
-    """Begins with plain export, whose fastest accurate file is the `baseline` of all speed-ups.
+    """Call `start_from` first. `policy` gives the current one, which hardens with each try."""
 
-    Attributes:
-        recipes: What to make of each cut network, with the baseline's precision first.
-    """
+    race: Race
+    baseline_ms: float
 
     def __init__(
-        self,
-        builder: Builder,
-        journal: Journal,
-        files: SearchFiles,
-        target: Target,
-        deadline: float,
+        self, journal: Journal, files: SearchFiles, target: Target, policy: Callable[[], Policy]
     ) -> None:
-        self._builder, self._journal, self._files = builder, journal, files
-        builder.tries = journal.tries
-        built = [build_plain(builder, one, target, deadline) for one in target.traits.precisions]
-        plain = sorted(with_latencies(builder, built, target), key=lambda one: one.latency_ms or 0)
-        accurate = list(filter(builder.policy.is_allowed, plain))
-        if not accurate:
-            reason = builder.policy.ruling(plain[0]).reason
-            raise CheckError(f"plain export fails its own check: {reason}")
-        self.baseline, self.baseline_ms = accurate[0], accurate[0].latency_ms or 0
-        plain = [replace(c, speedup=self.baseline_ms / (c.latency_ms or 1)) for c in plain]
-        plain.sort(key=lambda candidate: candidate.name != self.baseline.name)
-        self.recipes = [c.recipe for c in plain if c.speedup * _CLOSE >= 1]
-        self.race = Race(self.baseline.file(builder.folder), target)
+        self.journal, self.target, self.policy, self._files = journal, target, policy, files
         self.candidates = [
-            replace(earlier, bytes=builder.delivered_size(earlier.file(builder.folder)))
+            replace(earlier, bytes=delivered_size(earlier.file(journal.folder), policy().budget))
             for earlier in journal.candidates
             if earlier.kind != "plain"
         ]
-        self.add(plain)
+
+    def start_from(self, baseline: Path, milliseconds: float) -> None:
+        """Every other latency follows from a ratio to this file's, which drift cannot sway."""
+        self.race, self.baseline_ms = Race(baseline, self.target), milliseconds
 
     def ranked(self) -> list[Candidate]:
-        return self._builder.policy.ranked(self.candidates)
+        return self.policy().ranked(self.candidates)
+
+    def latency(self, recipe: Recipe, file: Path) -> float:
+        """The milliseconds of a file that is no candidate."""
+        self.race.run({recipe.architecture: file})
+        return self.baseline_ms / (self.race.speedup(recipe.architecture) or 1)
+
+    def next_name(self) -> str:
+        tried = {one.name.partition(".")[0] for one in self.candidates if one.kind != "plain"}
+        return f"try{len(tried) + 1}"
 
     def add(self, new: list[Candidate]) -> list[Candidate]:
         """Take `new` in, and return them with their speeds. An interruption now loses nothing."""
-        builder = self._builder
+        folder, policy = self.journal.folder, self.policy()
         untimed = [
             c for c in new if c.kind != "plain" and not self.race.speedup(c.recipe.architecture)
         ]
         if untimed:
             rivals = [c for c in self.ranked() if c.kind != "plain"][:_RIVALS]
-            self.race.run({c.recipe.architecture: c.file(builder.folder) for c in rivals + untimed})
+            self.race.run({c.recipe.architecture: c.file(folder) for c in rivals + untimed})
         self.candidates = list(map(self._timed, self.candidates + new))
-        self._journal.save(self.candidates, builder.tries)
-        self._files.deliver_best(next(iter(self.ranked()), None), builder.folder, builder.budget)
+        self.journal.save(self.candidates, policy.tries)
+        self._files.deliver_best(next(iter(self.ranked()), None), folder, policy.budget)
         return self.candidates[-len(new) :]
 
     def _timed(self, candidate: Candidate) -> Candidate:

@@ -9,23 +9,20 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import partial
 from itertools import count
-from time import monotonic
 
 import torch
 from torch import nn
 from torch.nn import functional
 
 from ..data.pixels import Pixels
-from ..support.progress import track
 from .augment import augment
 from .examples import image_batches
 from .hooks import watching
 from .hyperparameters import Hyperparameters
-from .loop import Step, shuffled_batches, take_steps
+from .loop import Step, clock, shuffled_batches, take_steps
 from .muon import relative_optimizers
-from .teacher import Teacher, as_logits, shrink
+from .teacher import Teacher, as_logits, shrink, soft_loss
 
-_TEMPERATURE = 2.0  # softens both answers, so that the runners-up teach too (Hinton et al.)
 _WEIGHTS_PER_IMAGE = 50  # a dense layer with more would learn the images by heart
 # Photos stay what they are under large moves. Grey characters do not, and must not be mirrored.
 _PHOTO_AUGMENTATION = Hyperparameters(shift=0.1, zoom=0.3, flip=True)
@@ -39,7 +36,6 @@ _BUFFER_BYTES = 1 << 30  # about 1,500 photos with their features
 
 _PEAK_RATE, _AT_STEPS = 2e-3, 50  # as a share of each tensor's size, for a run of so many steps
 _SOON = 1e-3  # keeps the forecast of a run's steps finite at its start
-_PROGRESS_TICKS = 50
 
 
 @dataclass(frozen=True)
@@ -114,12 +110,11 @@ def distill(student: Student, buffer: ReplayBuffer, seconds: float) -> int:
     regime = _PLENTY_OF_IMAGES if size <= most else _FEW_IMAGES
 
     def steps() -> Iterator[Step[list[torch.Tensor]]]:
-        start, numbers = monotonic(), count(1)
-        for tick in track(range(1, _PROGRESS_TICKS + 1), "Distilling"):
-            while (done := (monotonic() - start) / seconds) < tick / _PROGRESS_TICKS:
-                forecast = next(numbers) / (done + _SOON)
-                peak = _PEAK_RATE * (forecast / _AT_STEPS) ** regime.rate_power
-                yield Step(buffer.draw(), done, peak)
+        for number, done in enumerate(clock(seconds, "Distilling"), 1):
+            forecast = number / (done + _SOON)
+            yield Step(
+                buffer.draw(), done, _PEAK_RATE * (forecast / _AT_STEPS) ** regime.rate_power
+            )
 
     loss_of = partial(_loss, student, buffer, regime.hint_weight)
     taken = sum(
@@ -145,13 +140,12 @@ def _loss(
     images = shrink(images.float(), student.scale)
     with mixed, _keeping_inputs(student.module, buffer.hints, features):
         guesses = as_logits(student.module(images), teacher.kind)
-    guesses, answers = ((logits / _TEMPERATURE).log_softmax(1) for logits in (guesses, answers))
-    loss = functional.kl_div(guesses, answers, reduction="batchmean", log_target=True)
+    loss = soft_loss(guesses, answers)
     for (name, weights), target in zip(buffer.hints.items(), targets, strict=True):
         kept, found, target = student.kept[name], features[name].float(), target.float()
         if found.shape[2:] != target.shape[2:]:
             target = functional.interpolate(target, found.shape[2:], mode="bilinear")
         target = target.reshape(len(images), len(weights), -1)[:, kept]
         errors = (found.reshape(target.shape) - target).square().mean((0, 2))
-        loss = loss + hint_weight * errors @ weights[kept].to(errors.device) / _TEMPERATURE**2
+        loss = loss + hint_weight * errors @ weights[kept].to(errors.device)
     return loss

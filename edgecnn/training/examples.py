@@ -11,6 +11,7 @@ import torch
 
 from ..data.pixels import Pixels, in_batches
 from ..networks.network import evaluating
+from ..runtime.card import Preprocessing
 from ..support.progress import track
 from .processes import Processes
 
@@ -30,12 +31,16 @@ class Examples:
 def image_batches(
     pixels: Pixels, device: torch.device, batches: Iterable[np.ndarray]
 ) -> Iterator[torch.Tensor]:
-    """Normalized NCHW batches, stored channels last, which CPU convolutions run fastest."""
-    mean, std = 255 * torch.tensor([pixels.rule.mean, pixels.rule.std], device=device)
+    """Each batch of indices as `normalized` images."""
     for batch in pixels.prefetch(batches):
-        images = torch.from_numpy(batch).to(device)
-        images = images.flip(3) if pixels.rule.bgr else images
-        yield images.float().sub_(mean).div_(std).permute(0, 3, 1, 2)
+        yield normalized(torch.from_numpy(batch).to(device), pixels.rule)
+
+
+def normalized(pixels: torch.Tensor, rule: Preprocessing) -> torch.Tensor:
+    """uint8 NHWC as float NCHW, stored channels last, which CPU convolutions run fastest."""
+    mean, std = 255 * torch.tensor([rule.mean, rule.std], device=pixels.device)
+    pixels = pixels.flip(3) if rule.bgr else pixels
+    return pixels.float().sub_(mean).div_(std).permute(0, 3, 1, 2)
 
 
 def from_pixels(pixels: Pixels, device: torch.device) -> Examples:

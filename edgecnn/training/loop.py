@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from time import monotonic
 from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 import torch
 
+from ..support.progress import track
+
 Batch = TypeVar("Batch")
 _WARM_UP = 0.05  # of the run, while the optimizer's averages settle
+_PROGRESS_TICKS = 50
 
 
 class Step(NamedTuple, Generic[Batch]):
@@ -40,6 +44,14 @@ def take_steps(
             optimizer.step()
             optimizer.zero_grad()
         yield loss.detach()
+
+
+def clock(seconds: float, title: str) -> Generator[float, None, None]:
+    """The share of `seconds` that has passed, each time it is asked, behind a progress bar."""
+    start = monotonic()
+    for tick in track(range(1, _PROGRESS_TICKS + 1), title):
+        while (passed := monotonic() - start) < seconds * tick / _PROGRESS_TICKS:
+            yield passed / seconds
 
 
 def shuffled_batches(images: int, batches: int, seed: Sequence[int]) -> list[np.ndarray]:

@@ -7,8 +7,9 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import wraps
 from importlib import import_module
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 import torch
@@ -18,6 +19,7 @@ from ..runtime.cores import usable_cores
 from ..runtime.errors import EdgeCNNError, ProviderError, check_choice
 
 T = TypeVar("T")
+Method = TypeVar("Method", bound=Callable[..., Any])
 
 
 @dataclass(frozen=True)
@@ -47,10 +49,36 @@ class Processes:
 
     def share(self, work: Callable[[np.ndarray], list[torch.Tensor]], count: int) -> torch.Tensor:
         """Split ``range(count)`` among the ranks, and give each the rows of all, in order."""
-        parts = [work(np.array_split(np.arange(count), self.size)[self.rank])] * self.size
+        return self.gather(work(np.array_split(np.arange(count), self.size)[self.rank]))
+
+    def gather(self, own: list[torch.Tensor]) -> torch.Tensor:
+        """The rows of all the ranks, in order."""
+        parts = [own] * self.size
         if self.size > 1:
-            distributed.all_gather_object(parts, parts[0])
+            distributed.all_gather_object(parts, own)
         return torch.cat([rows for part in parts for rows in part])
+
+    def lead(self, work: Callable[[], T], worker: object) -> T:
+        """`from_leader`, while the other ranks join in each `together` method of their `worker`."""
+        while isinstance(found := self.from_leader(work), _Call):
+            getattr(type(worker), found.method).__wrapped__(worker, *found.arguments)
+        return found
+
+
+class _Call(NamedTuple):
+    method: str
+    arguments: tuple[Any, ...]
+
+
+def together(method: Method) -> Method:
+    """Mark a method that all the ranks run when the first calls it. Its object has `processes`."""
+
+    @wraps(method)
+    def call(worker: Any, *arguments: Any) -> Any:
+        worker.processes.from_leader(lambda: _Call(method.__name__, arguments))
+        return method(worker, *arguments)
+
+    return cast(Method, call)
 
 
 @contextmanager

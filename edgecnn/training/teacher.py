@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+from collections.abc import Callable
 
 import torch
 from torch import nn
@@ -12,6 +13,7 @@ from ..runtime.errors import first_line
 from ..support.progress import say
 
 _FEWEST_PIXELS = 64 * 64  # for smaller images the conversions cost more than bfloat16 saves
+TEMPERATURE = 2.0  # softens both answers, so that the runners-up teach too (Hinton et al.)
 
 
 def fastest_type(device: torch.device, example: torch.Tensor) -> torch.dtype:
@@ -30,6 +32,19 @@ def as_logits(outputs: torch.Tensor, kind: str) -> torch.Tensor:
     if outputs.shape[1] == 1:
         return nn.functional.pad(outputs.logit(1e-6) if kind == "sigmoid" else outputs, (1, 0))
     return outputs
+
+
+def soft_loss(
+    guesses: torch.Tensor,
+    answers: torch.Tensor,
+    mixed: Callable[[torch.Tensor], torch.Tensor] = lambda probabilities: probabilities,
+) -> torch.Tensor:
+    """How far a student's logits are from its teacher's, whose probabilities may be `mixed`."""
+    wanted, found = (
+        mixed((answers / TEMPERATURE).softmax(1)),
+        (guesses / TEMPERATURE).log_softmax(1),
+    )
+    return TEMPERATURE**2 * nn.functional.kl_div(found, wanted, reduction="batchmean")
 
 
 def shrink(images: torch.Tensor, scale: float) -> torch.Tensor:

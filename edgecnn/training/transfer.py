@@ -13,12 +13,12 @@ from ..networks.weights import State
 from ..runtime.errors import ModelError, some
 from .examples import Examples, infer
 from .hyperparameters import Hyperparameters
+from .probe import standardization
 from .processes import Processes
 from .state import Progress
 from .supervised import fit
 
 _FEATURE_BATCH = 4096  # one dense layer needs little memory for each image
-_LEAST_STD = 0.1  # of the mean one, which keeps a nearly dead feature from being blown up
 
 
 def last_dense(module: nn.Module) -> tuple[str, nn.Linear]:
@@ -69,9 +69,7 @@ def fit_head(
     _, head = last_dense(module)
     body = _Body(module, head)
     features = [infer(body, part, processes, "Computing features") for part in (train, val)]
-    # Standardizing conditions the fit.
-    mean, std = features[0].mean(0), features[0].std(0, correction=0)
-    std = std.clamp(min=_LEAST_STD * std.mean().item() + 1e-12)
+    mean, std = standardization(features[0])
 
     def standardized(rows: torch.Tensor, examples: Examples) -> Examples:
         rows = rows.sub_(mean).div_(std)

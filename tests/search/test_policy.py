@@ -83,12 +83,15 @@ class Simulation:
     def __init__(self, monkeypatch, folder, budget, speed_of, drop_of):
         self.budget, self.policy = budget, Policy(budget)
         self.folder, self.speed_of, self.drop_of = folder, speed_of, drop_of
-        self.candidates, self.races, self.recipes, self.baseline_ms = [], [], [Recipe("int8")], 10
+        self.candidates, self.races, self.target, self.baseline_ms = [], [], None, 10
         self.race = SimpleNamespace(run=self.races.append, speedup=lambda r: speed_of(r.plan.error))
         self.now, self.learn_size, self.delivered_size = 0.0, lambda *_: None, lambda _: 100
-        self.last = self.recipes[0]
+        self.last = Recipe("int8")
         monkeypatch.setattr(cuts, "monotonic", lambda: self.now)
-        cuts.CutSearch(self, self, self, None, deadline=1000, overhead=5).run()
+        cuts.CutSearch(self, self, self, [self.last], deadline=1000, overhead=5).run()
+
+    def next_name(self):
+        return f"try{len(self.candidates)}"
 
     def plan(self, aim):
         return Plan((aim,), error=aim)

@@ -22,8 +22,12 @@ def predict(predictor: Predictor, images: list[str], threshold: float) -> int:
             status = 2
         else:
             top = [guess._asdict() for guess in result.top(5)]
-            labels = {"labels": result.labels(threshold)} if predictor.card.is_multi_label else {}
-            print(json.dumps({"image": image, "index": result.index, "top": top, **labels}))
+            line = {"image": image, "index": result.index, "top": top}
+            if predictor.card.is_multi_label:
+                line["labels"] = result.labels(threshold)
+            if result.known is not None:
+                line["known"] = result.known
+            print(json.dumps(line))
     return status
 
 

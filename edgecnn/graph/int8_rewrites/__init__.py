@@ -45,7 +45,7 @@ def rewritten(
     model: ir.Model, provider: str, skipped: Collection[str] = ()
 ) -> tuple[ir.Model, tuple[str, ...]]:
     """A copy of `model` for this provider, and the names of the rewrites that changed it."""
-    model, applied, shape = model.clone(), [], model.graph.outputs[0].shape
+    model, applied, shapes = model.clone(), [], [output.shape for output in model.graph.outputs]
     for name, apply in _chosen(provider, skipped).items():
         forget_shapes(model.graph)
         with quietly():
@@ -53,7 +53,8 @@ def rewritten(
         if apply(model.graph):
             common.RemoveUnusedNodesPass()(model)
             applied.append(name)
-    model.graph.outputs[0].shape = shape  # inference loses the batch's name
+    for output, shape in zip(model.graph.outputs, shapes, strict=True):
+        output.shape = shape  # inference loses the batch's name
     return model, tuple(applied)
 
 

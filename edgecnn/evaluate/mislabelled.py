@@ -1,0 +1,45 @@
+"""The pictures whose labels a model disputes, when it has not learnt those labels."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..data.archives import as_given
+from ..data.dataset import Dataset
+
+_LEAST_ODDS = 4  # of the other class over the label; closer calls are mostly hard pictures
+
+
+@dataclass(frozen=True)
+class Suspect:
+    """`image` is a path, or else a place in its data set, counted from 0."""
+
+    image: str
+    label: str
+    looks_like: str
+    probability: float
+    label_probability: float
+
+
+def suspects(dataset: Dataset, probabilities: np.ndarray, labels: Sequence[str]) -> list[Suspect]:
+    """From ``[images, classes]`` probabilities."""
+    own, best = probabilities[np.arange(len(dataset)), dataset.strata], probabilities.argmax(1)
+    return [
+        Suspect(
+            _name(dataset, index),
+            labels[dataset.strata[index]],
+            labels[best[index]],
+            float(probabilities[index].max()),
+            float(own[index]),
+        )
+        for index in np.flatnonzero(probabilities.max(1) > _LEAST_ODDS * own).tolist()
+    ]
+
+
+def _name(dataset: Dataset, index: int) -> str:
+    if dataset.on_disk:
+        return as_given(dataset.images[index])
+    return f"{dataset.name}, image {index if dataset.rows is None else dataset.rows[index]}"
