@@ -12,21 +12,18 @@ from time import monotonic
 import numpy as np
 
 from ..compress.student_trainer import Material, StudentTrainer
-from ..data.dataset import Dataset
 from ..data.hashes import TrainingImages, hash_bytes
 from ..data.load import load_data
-from ..data.pixels import Pixels
+from ..data.split import sample
 from ..data.survey import survey
 from ..evaluate.budget import Budget
 from ..evaluate.labels import ClassResult, accuracy_interval, class_results
-from ..evaluate.mislabelled import Suspect, suspects
+from ..evaluate.mislabelled import Suspect, probabilities, suspects
 from ..measure.machine import Machine
 from ..measure.target import Target
 from ..networks.pretrained import weights_files
 from ..runtime.card import check_bit_depth
-from ..runtime.errors import CheckError, InputError, check_positive
-from ..runtime.result import to_probabilities
-from ..search.candidate import Candidate
+from ..runtime.errors import InputError, check_positive
 from ..search.destination import SearchFiles
 from ..search.journal import Journal
 from ..search.labelled import Labelled, affordable_pictures, labelled_card, labelled_roles
@@ -35,10 +32,10 @@ from ..search.standings import Standings
 from ..search.students import StudentSearch
 from ..support.outputs import PathLike, output_file
 from ..support.progress import say, show_progress
-from ..support.units import duration, size
 from ..training.processes import join_processes
 
 _SEARCH_SHARE = 0.98  # of the time, by which the last file has to be there
+_EXAMINING_SHARE = 0.03  # of the time, to look for wrong labels among very many pictures
 _MOST_SUSPECTS = 100
 
 
@@ -157,66 +154,49 @@ def fit(
         def search() -> Fitting:
             with journal.opened(settings, outputs):
                 standings = Standings(journal, files, target, partial(LatestStudent, budget))
-                best = _teach(trainer, found, standings, start, time)
-                return _conclude(trainer, found, best, files, target, machine, start)
+                return _fit(trainer, found, standings, files, machine, start, time)
 
         return processes.lead(search, trainer)
 
 
-def _teach(
-    trainer: StudentTrainer, found: Labelled, standings: Standings, start: float, seconds: float
-) -> Candidate:
-    roles, budget = found.roles, standings.policy().budget
-    search = StudentSearch(trainer, roles, standings, True, TrainingImages(roles.training_hashes))
-    design = search.choose(budget)
-    if design is None:
-        used, milliseconds = map(min, zip(*search.drafts.values(), strict=True))
-        raise CheckError(
-            f"no student meets the limits. The smallest has {size(round(used))}, and the fastest "
-            f"takes {duration(milliseconds)} here."
-        )
-    first = search.short_try(design, seconds)
-    scored = len(roles.validation) + len(roles.test or ())
-    scoring = scored * ((first.latency_ms or 0) / 1e3 + found.pictures.seconds)
-    search.long_try(design, start + _SEARCH_SHARE * seconds - scoring)
-    if not (ranked := standings.ranked()):
-        last = standings.candidates[-1]
-        cause = last.fault or f"it misses the limit on {standings.policy().miss(last)}"
-        raise CheckError(f"the student was not written: {cause}. Pass --resume to go on with it.")
-    return ranked[0]
-
-
-def _conclude(
+def _fit(
     trainer: StudentTrainer,
     found: Labelled,
-    best: Candidate,
+    standings: Standings,
     files: SearchFiles,
-    target: Target,
     machine: Machine,
     start: float,
+    seconds: float,
 ) -> Fitting:
     roles, labels = found.roles, found.card.labels
-    predictor = target.open_for_accuracy(files.out)
-
-    def probabilities(dataset: Dataset) -> np.ndarray:
-        batches = Pixels(dataset, predictor.card.preprocessing).batches("Measuring")
-        return np.concatenate([to_probabilities(predictor.run(x), "logits") for x in batches])
-
+    search = StudentSearch(trainer, roles, standings, True, TrainingImages(roles.training_hashes))
+    design = search.choose_or_fail(standings.policy().budget)
+    first = search.short_try(design, seconds)
     seen, opinions = trainer.second_opinions()
-    validated, measured = probabilities(roles.validation), roles.test or roles.validation
+    pace = (first.latency_ms or 0) / 1e3 + found.pictures.seconds
+    # The file examines the labels that the teacher had no time for.
+    unseen = np.setdiff1d(np.arange(len(roles.training)), seen)
+    unseen = sample(roles.training.subset(unseen), int(_EXAMINING_SHARE * seconds / pace))
+    measured = roles.test or roles.validation
+    scored = len(unseen) + len(roles.validation) + len(roles.test or ())
+    search.long_try(design, start + _SEARCH_SHARE * seconds - scored * pace)
+    best = search.best_or_fail()
+
+    predictor = standings.target.open_for_accuracy(files.out)
+    answers = {x: probabilities(predictor, x) for x in {unseen, roles.validation, measured}}
     doubts = suspects(roles.training.subset(seen), opinions, labels)
-    doubts += suspects(roles.validation, validated, labels)
+    doubts += [one for x in (unseen, roles.validation) for one in suspects(x, answers[x], labels)]
     doubts.sort(key=lambda suspect: suspect.label_probability)
-    answers, notes = (probabilities(measured) if roles.test else validated).argmax(1), roles.notes
-    if len(seen) < len(roles.training):
-        notes += (f"There was time to check the labels of {len(seen):,} of the training images.",)
+    guesses, notes = answers[measured].argmax(1), roles.notes
+    if (examined := len(seen) + len(unseen)) < len(roles.training):
+        notes += (f"There was time to examine the labels of {examined:,} of the training images.",)
     return Fitting(
         files.out,
         files.checkpoint,
-        *accuracy_interval(answers, measured.strata),
+        *accuracy_interval(guesses, measured.strata),
         images=len(measured),
         measured_on=measured.name,
-        classes=class_results(answers, measured.strata, labels),
+        classes=class_results(guesses, measured.strata, labels),
         mislabelled=tuple(doubts[:_MOST_SUSPECTS]),
         student=str(best.recipe.student),
         precision=best.precision,

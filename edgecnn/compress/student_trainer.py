@@ -192,16 +192,16 @@ class StudentTrainer:
         )
 
     def _head_problem(self, rows: np.ndarray) -> tuple[torch.Tensor, ...]:
-        """The pictures, summaries, answers and weights of these views, from all the processes."""
+        """The pictures, evidence, answers and weights of these views, from all the processes."""
         assert self._bank
         pictures = self.processes.gather([torch.tensor(self._bank.pictures)[rows]])
-        summaries = self.processes.gather([self._bank.views.summaries[rows]]).float()
+        evidence = self.processes.gather([self._bank.views.evidence()[rows]]).float()
         # Each class counts as much as it is shown, whichever pictures happened to be drawn.
         classes = self.material.answers.argmax(1)
         shares = np.bincount(classes, self._weights) / len(classes)
         own = classes[pictures]
         weights = len(pictures.unique()) * shares[own] / np.bincount(own)[own]
-        problem = summaries, self._answers[pictures], torch.from_numpy(weights).float()
+        problem = evidence, self._answers[pictures], torch.from_numpy(weights).float()
         return pictures, *(part.to(self.processes.device) for part in problem)
 
     def _steps(self, design: Design, seconds: float) -> Iterator[Step[Batch]]:

@@ -9,8 +9,11 @@ import numpy as np
 
 from ..data.archives import as_given
 from ..data.dataset import Dataset
+from ..data.pixels import Pixels
+from ..runtime.result import to_probabilities
+from .reference import Model
 
-_LEAST_ODDS = 4  # of the other class over the label; closer calls are mostly hard pictures
+_LEAST_ODDS = 9  # of the other class over the label; closer calls are mostly hard pictures
 
 
 @dataclass(frozen=True)
@@ -22,6 +25,14 @@ class Suspect:
     looks_like: str
     probability: float
     label_probability: float
+
+
+def probabilities(model: Model, dataset: Dataset) -> np.ndarray:
+    """``[images, classes]``."""
+    card, rows = model.card, [np.empty((0, len(model.card.labels)), np.float32)]
+    for batch in Pixels(dataset, card.preprocessing).batches("Measuring"):
+        rows.append(to_probabilities(model.run(batch), card.output))
+    return np.concatenate(rows)
 
 
 def suspects(dataset: Dataset, probabilities: np.ndarray, labels: Sequence[str]) -> list[Suspect]:

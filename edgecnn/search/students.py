@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from time import monotonic
@@ -20,6 +20,7 @@ from ..measure.latency import measure_latency
 from ..measure.workload import load_workload
 from ..networks.network import Network
 from ..networks.weights import checkpoint_bytes
+from ..runtime.errors import CheckError
 from ..support.outputs import temporary_folder
 from ..support.progress import say, show_progress
 from ..support.units import duration, size
@@ -59,27 +60,43 @@ class StudentSearch:
         self._precision = self._target.traits.fast_precision
         self._state = StudentState(journal.folder / "student.state", journal.outputs)
         self.designs = designs(self._card, trainer.material.picture_side)
-        self.drafts: dict[Design, tuple[int, float]] = {}  # bytes and milliseconds
+        self._drafts: dict[Design, tuple[int, float]] = {}  # bytes and milliseconds
         self._overhead = 0.0
 
-    def choose(self, limits: Budget, among: Sequence[Design] | None = None) -> Design | None:
+    def choose(self, limits: Budget) -> Design | None:
         """The most accurate design whose file is small and fast enough on the target.
 
         The last draft forecasts the others, so that only the likely ones are written and timed.
         """
-        among, last = self.designs if among is None else among, None
-        for design in among:
-            weights, work = self._cost(design)
-            if last and design != among[-1]:
-                forecast = last[0] + weights * last[1], last[2] * work
-                if not _fits(limits, *forecast):
-                    continue
-            used, milliseconds = self.drafts.get(design) or self._draft(design)
+        per_weight = 2 if self._precision == "fp16" else 1
+        other_bytes = milliseconds_per_operation = 0.0
+        for design in self.designs:
+            weights, operations = self._cost(design)
+            forecast = other_bytes + weights * per_weight, milliseconds_per_operation * operations
+            if self._drafts and design != self.designs[-1] and not _fits(limits, *forecast):
+                continue
+            used, milliseconds = self._draft(design)
             if _fits(limits, used, milliseconds):
                 return design
-            per_weight = 2 if self._precision == "fp16" else 1
-            last = used - weights * per_weight, per_weight, milliseconds / work
+            other_bytes = used - weights * per_weight
+            milliseconds_per_operation = milliseconds / operations
         return None
+
+    def choose_or_fail(self, limits: Budget) -> Design:
+        if design := self.choose(limits):
+            return design
+        used, milliseconds = map(min, zip(*self._drafts.values(), strict=True))
+        raise CheckError(
+            f"no student meets the limits. The smallest has {size(round(used))}, and the fastest "
+            f"takes {duration(milliseconds)} here."
+        )
+
+    def best_or_fail(self) -> Candidate:
+        if ranked := self._standings.ranked():
+            return ranked[0]
+        last = self._standings.candidates[-1]
+        cause = last.fault or f"it misses the limit on {self._standings.policy().miss(last)}"
+        raise CheckError(f"the student was not written: {cause}. Pass --resume to go on with it.")
 
     def short_try(self, design: Design, seconds: float) -> Candidate:
         """A first file, early in a search of `seconds`."""
@@ -136,7 +153,7 @@ class StudentSearch:
             used = builder.delivered_size(file)
             milliseconds = self._standings.latency(replace(recipe, student=design), file)
         say(f"{str(design)[0].upper()}{str(design)[1:]}: {size(used)}, {duration(milliseconds)}")
-        self.drafts[design] = used, milliseconds
+        self._drafts[design] = used, milliseconds
         return used, milliseconds
 
     def _builder(self, network: Network, folder: Path, calibration: int) -> Builder:

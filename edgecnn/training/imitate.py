@@ -45,7 +45,7 @@ class Imitation(nn.Module):
     Args:
         student: A timm MobileNet, which gets a new classifier.
         original: The same as it was published, whose last layers turn a map into the anchor.
-        teacher_head: Makes the teacher's logits from its summaries.
+        teacher_head: Makes the teacher's logits from a view's evidence.
         caution: From 1, for a few pictures, down to 0: how firmly the student is held back.
     """
 
@@ -67,17 +67,20 @@ class Imitation(nn.Module):
             views = bank.take(rows[start : start + _BATCH], rule)
             maps = self.student.forward_features(views.pixels)
             features = self.student.forward_head(maps, pre_logits=True)
+            logits = self._teacher_head(views.evidence())
             kept = slice(None if start < _RIDGE_MAPS else 0)
             cells, tokens = (
                 x[kept].flatten(0, 2) for x in (maps.permute(0, 2, 3, 1), views.tokens)
             )
-            found.append((cells, tokens, features, views.summaries, views.anchors))
-        cells, tokens, features, summaries, anchors = map(torch.cat, zip(*found, strict=True))
+            found.append((cells, tokens, features, views.summaries, views.anchors, logits))
+        cells, tokens, features, summaries, anchors, logits = map(
+            torch.cat, zip(*found, strict=True)
+        )
         class_tokens = summaries.chunk(2, 1)[0]
         self._token_target, self._summary_target = map(_half_whitening, (tokens, class_tokens))
         self._token_head = fit_ridge(cells, self._token_target(tokens))
         self._summary_head = fit_ridge(features, self._summary_target(class_tokens))
-        self.student.classifier = fit_ridge(features, self._teacher_head(summaries))
+        self.student.classifier = fit_ridge(features, logits)
         self._anchor_variance = _fixed(anchors.var(0, correction=0).mean() + 1e-12)
 
     def start_learning(self) -> list[torch.optim.Optimizer]:
@@ -109,7 +112,7 @@ class Imitation(nn.Module):
             summary_loss = functional.mse_loss(self._summary_head(features[:count]), summaries)
             anchor_loss = functional.mse_loss(anchored, mixed(views.anchors))
             from_views = (
-                soft_loss(logits[:count], self._teacher_head(views.summaries), mixed)
+                soft_loss(logits[:count], self._teacher_head(views.evidence()), mixed)
                 + _TOKEN_WEIGHT * token_loss
                 + _SUMMARY_WEIGHT * summary_loss
                 + _ANCHOR_WEIGHT * self._caution * anchor_loss / self._anchor_variance

@@ -11,6 +11,7 @@ _LEAST_STD = 0.1  # of the mean one, which keeps a nearly dead feature from bein
 # 600 gave DINOv2 the same accuracy on 640 photos.
 _PRIOR = 20
 _ITERATIONS = 60  # by which L-BFGS has settled every answer
+_HISTORY = 10  # its default of 100 takes hundreds of megabytes for 200 classes
 _RIDGE = 0.1  # of the features' mean variance
 _FOLDS = 4
 
@@ -27,7 +28,9 @@ def fit_softmax(features: torch.Tensor, answers: torch.Tensor, weights: torch.Te
     rows = (features - mean) / std
     matrix = rows.new_zeros(answers.shape[1], rows.shape[1], requires_grad=True)
     bias = rows.new_zeros(answers.shape[1], requires_grad=True)
-    search = torch.optim.LBFGS([matrix, bias], max_iter=_ITERATIONS, line_search_fn="strong_wolfe")
+    search = torch.optim.LBFGS(
+        [matrix, bias], max_iter=_ITERATIONS, history_size=_HISTORY, line_search_fn="strong_wolfe"
+    )
 
     def loss_with_gradients() -> torch.Tensor:
         search.zero_grad()

@@ -42,6 +42,10 @@ class Views(NamedTuple):
     summaries: torch.Tensor
     anchors: torch.Tensor
 
+    def evidence(self) -> torch.Tensor:
+        """What the teacher's head reads. With the anchors, it gets up to a point more right."""
+        return torch.cat([self.summaries, self.anchors.sqrt()], 1)
+
 
 def cells(rule: Preprocessing) -> tuple[int, int]:
     return math.ceil(rule.height / STRIDE), math.ceil(rule.width / STRIDE)
