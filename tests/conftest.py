@@ -70,6 +70,43 @@ def colour_model(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def wary(tmp_path_factory, digits):
+    """LeNet-5's files with `--known`, and pictures that it knows and does not."""
+    out = tmp_path_factory.mktemp("wary")
+    report = edgecnn.export("lenet5", precision=["fp32", "fp16", "int8"], out=out, known=True)
+    digit, blob = out / "digit.png", out / "blob.png"
+    Image.fromarray(digits[0][0]).save(digit)
+    Image.fromarray(np.pad(np.kron(np.eye(2)[::-1], np.full((10, 10), 255)), 4).astype("u1")).save(
+        blob
+    )
+    files = {file.precision: file.path for file in report.files}
+    return SimpleNamespace(files=files, model=files["int8"], pictures=[digit, blob])
+
+
+@pytest.fixture(scope="session")
+def untrained_weights(tmp_path_factory):
+    """A cache folder with random weights in place of the student's and the teacher's."""
+    import timm
+    import torch
+    from safetensors.torch import save_file
+
+    from edgecnn.networks.pretrained import STUDENT, TEACHER
+
+    folder = tmp_path_factory.mktemp("cache")
+    torch.manual_seed(0)
+    student = timm.create_model(STUDENT, bn_momentum=1.0)
+    student(torch.randn(16, 3, 1, 1) + torch.randn(16, 3, 64, 64))  # for the norms' statistics
+    for name, module in ((STUDENT, student), (TEACHER, timm.create_model(TEACHER))):
+        save_file(module.state_dict(), folder / f"{name}.safetensors")
+    return folder
+
+
+@pytest.fixture
+def offline(untrained_weights, monkeypatch):
+    monkeypatch.setenv("EDGECNN_CACHE", str(untrained_weights))
+
+
+@pytest.fixture(scope="session")
 def resnet(tmp_path_factory):
     """ResNet-18 with its published weights, as int8 with the fp32 file beside it."""
     data, out = provided("DATA") / "imagenet" / "unlabelled", tmp_path_factory.mktemp("resnet")

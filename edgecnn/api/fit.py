@@ -175,8 +175,8 @@ def _fit(
     seen, opinions = trainer.second_opinions()
     pace = (first.latency_ms or 0) / 1e3 + found.pictures.seconds
     # The file examines the labels that the teacher had no time for.
-    unseen = np.setdiff1d(np.arange(len(roles.training)), seen)
-    unseen = sample(roles.training.subset(unseen), int(_EXAMINING_SHARE * seconds / pace))
+    others = roles.training.subset(np.setdiff1d(np.arange(len(roles.training)), seen))
+    unseen = sample(others, int(_EXAMINING_SHARE * seconds / pace))
     measured = roles.test or roles.validation
     scored = len(unseen) + len(roles.validation) + len(roles.test or ())
     search.long_try(design, start + _SEARCH_SHARE * seconds - scored * pace)

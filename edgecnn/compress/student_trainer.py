@@ -28,7 +28,8 @@ from ..training.imitate import Batch, Imitation
 from ..training.loop import Step, clock, take_steps
 from ..training.probe import fit_softmax, out_of_fold
 from ..training.processes import Processes, together
-from ..training.views import UNLABELLED, ViewBank, random_crops, resized, varied
+from ..training.variations import TILES, mosaics_in, varied
+from ..training.views import UNLABELLED, ViewBank, random_crops, resized
 from .student_state import StudentState
 from .students import Design, new_student
 
@@ -39,11 +40,12 @@ _LEAST_CROP, _LEAST_LABELLED_CROP = 0.25, 0.7  # of the area; a label may not ho
 _MOST_CROPS, _MOST_USES = 15, 40  # of each picture, and of each view; more would teach nothing new
 _PART_ON_CPU, _PART_ON_GPU = 8, 64  # views that the teacher sees at once
 _FEWEST_PER_CLASS = 4  # pictures that the teacher sees, however short the time
-_BATCH, _RATE = 32, 6e-4
+_BATCH, _RATE = 32, 8e-4
 # Images in a batch that come with a label. They alone are never mirrored, so they teach classes
 # that a mirror swaps. They also bring in the pictures that the teacher had no time for.
 _FEWEST_LABELLED, _MOST_LABELLED = 4, 24
 _FIXED_STAGES = 2  # training these too takes twice as long, and gained nothing
+_NEIGHBOURS = 16  # views of one class, among which those of a mosaic are drawn
 _ADAPTING_VIEWS = 128
 _FEW_PICTURES = 1000  # with more, the pretrained weights count for less
 _SAVING_SECONDS = 30
@@ -140,11 +142,11 @@ class StudentTrainer:
         taken = 0
         with fixed_depthwise(student):
             rows = self._random.permutation(len(bank))[:_ADAPTING_VIEWS]
-            adapt_norms(student, bank.take(rows, rule).pixels)
-            imitation = Imitation(student, original, teacher_head, caution)
+            adapt_norms(student, normalized(bank.take(rows, rule).pixels, rule))
+            imitation = Imitation(student, original, rule, teacher_head, caution)
             if weights:
                 student.load_state_dict(weights)
-            imitation.fit_heads(bank, rule, self._random)
+            imitation.fit_heads(bank, self._random)
             shared, optimizers = self.processes.wrap(imitation), imitation.start_learning()
             mixed = torch.autocast(device.type, torch.bfloat16, bank.dtype == torch.bfloat16)
             saved = monotonic()
@@ -211,16 +213,31 @@ class StudentTrainer:
         rule = design.rule(self.material.card.preprocessing)
         labelled = min(max(round(_BATCH * (1 - self.coverage)), _FEWEST_LABELLED), _MOST_LABELLED)
         most = _MOST_USES * max(len(bank), len(self._order)) / _BATCH
+        mosaics = mosaics_in(_BATCH - labelled)
+        by_class = self._views_by_class()
         ticks = clock(seconds, "Teaching the student")
         for number in count(1):
             done = self.processes.from_leader(lambda: max(next(ticks, 1), number / most))  # noqa: B023
             if done >= 1:
                 return ticks.close()
-            rows, pictures = (
-                self._random.integers(len(bank), size=_BATCH - labelled),
-                self._drawn(labelled),
-            )
+            starts = self._random.integers(len(bank), size=(mosaics, 1))
+            near = starts + self._random.integers(_NEIGHBOURS, size=(mosaics, TILES))
+            singles = self._random.integers(len(bank), size=_BATCH - labelled - mosaics)
+            views = bank.take(np.append(by_class.take(near, mode="wrap"), singles), rule)
+            pictures = self._drawn(labelled)
             crops = random_crops(self._pixels.take(pictures), _LEAST_LABELLED_CROP, self._random)
-            images = normalized(resized(crops, rule).to(device), rule)
-            views, share = varied(bank.take(rows, rule), self._random)
-            yield Step(Batch(views, share, images, self._answers[pictures].to(device)), done, _RATE)
+            batch = Batch(
+                views,
+                varied(views.pixels, views.tokens, mosaics, self._random),
+                resized(crops, rule).to(device),
+                self._answers[pictures].to(device),
+            )
+            yield Step(batch, done, _RATE)
+
+    def _views_by_class(self) -> np.ndarray:
+        """An order in which neighbours share a class, or else have no label."""
+        assert self._bank
+        rows = self._random.permutation(len(self._bank))
+        pictures = np.array(self._bank.pictures)[rows]
+        classes = np.where(pictures == UNLABELLED, -1, self.material.answers.argmax(1)[pictures])
+        return rows[np.argsort(classes, kind="stable")]

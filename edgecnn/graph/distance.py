@@ -24,7 +24,7 @@ _PICTURES_PER_DIRECTION = 8  # with fewer, a direction would point at a single p
 _FEATURES_PER_DIRECTION = 4  # most of the features have to be left over, for the diagonal
 # Added to each feature's spread, as a share of the mean one. A feature that the pictures never
 # stir is the surest sign of a foreign one, but without this its rounding would be too.
-_SPREAD_FLOOR = 0.5
+_SPREAD_FLOOR = 0.25
 _TINY = 1e-6  # keeps features that are all zero from dividing by it
 
 

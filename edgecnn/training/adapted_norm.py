@@ -23,11 +23,11 @@ def adapt_norms(module: nn.Module, images: torch.Tensor) -> None:
         for part in module.modules()
         if isinstance(part, nn.BatchNorm2d) and part.affine and part.track_running_stats
     ]
-    with evaluating(module), ExitStack() as hooks:
-        for norm in norms:
-            if norm.weight.requires_grad:
+    if learning := [norm for norm in norms if norm.weight.requires_grad]:
+        with evaluating(module), ExitStack() as hooks:
+            for norm in learning:
                 hooks.enter_context(norm.register_forward_pre_hook(_adapt))
-        module(images)
+            module(images)
 
 
 def _adapt(norm: Any, inputs: tuple[torch.Tensor]) -> None:

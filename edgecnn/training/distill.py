@@ -21,7 +21,7 @@ from .hooks import watching
 from .hyperparameters import Hyperparameters
 from .loop import Step, clock, shuffled_batches, take_steps
 from .muon import relative_optimizers
-from .teacher import Teacher, as_logits, shrink, soft_loss
+from .teacher import Teacher, as_logits, shrink, soft_loss, softened
 
 _WEIGHTS_PER_IMAGE = 50  # a dense layer with more would learn the images by heart
 # Photos stay what they are under large moves. Grey characters do not, and must not be mirrored.
@@ -140,7 +140,7 @@ def _loss(
     images = shrink(images.float(), student.scale)
     with mixed, _keeping_inputs(student.module, buffer.hints, features):
         guesses = as_logits(student.module(images), teacher.kind)
-    loss = soft_loss(guesses, answers)
+    loss = soft_loss(guesses, softened(answers))
     for (name, weights), target in zip(buffer.hints.items(), targets, strict=True):
         kept, found, target = student.kept[name], features[name].float(), target.float()
         if found.shape[2:] != target.shape[2:]:

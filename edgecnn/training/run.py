@@ -14,10 +14,12 @@ from ..data.hashes import TrainingImages
 from ..data.labels import LabelsLike, label_readings
 from ..data.pixels import Pixels
 from ..data.roles import Quota, Roles, assign_roles
+from ..data.split import stratified_order
 from ..networks.weights import Weights
 from ..runtime.card import Card
 from ..runtime.errors import DataError
 from ..support.progress import say, show_progress
+from .adapted_norm import adapt_norms
 from .examples import from_pixels, infer
 from .folded_norm import temporary_norms
 from .hyperparameters import Hyperparameters, make_hyperparameters
@@ -29,6 +31,7 @@ from .transfer import fit_head
 
 # A tenth is the custom. Past 3,000 images, more would hardly change which epoch is best.
 _QUOTA = Quota(validation_share=0.1, most_validation=3000, learns_labels=True)
+_ADAPTING_BATCHES = 16  # 64 photos, whose thousands of positions fix each channel's statistics
 
 
 def choose_labels(pool: Dataset, named: Weights | None, given: LabelsLike | None) -> LabelsLike:
@@ -84,6 +87,9 @@ def learn(
             first = make_hyperparameters("frozen", {}, {"seed": settings.seed}, len(train))
             with show_progress(False):
                 fit_head(module, train, val, first, processes, Progress())
+        if settings.mode == "fine-tune" and not progress.history:
+            rows = stratified_order(roles.training.strata)[: _ADAPTING_BATCHES * train.batch]
+            adapt_norms(module, next(train.inputs([rows])))
         with temporary_norms(module) if settings.folded_norm else nullcontext():
             fit(module, train, val, settings, processes, progress, after_epoch)
     return infer(module, examples[-1], processes, "Testing").argmax(1).numpy()

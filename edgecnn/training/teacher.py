@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable
 
 import torch
 from torch import nn
@@ -13,7 +12,7 @@ from ..runtime.errors import first_line
 from ..support.progress import say
 
 _FEWEST_PIXELS = 64 * 64  # for smaller images the conversions cost more than bfloat16 saves
-TEMPERATURE = 2.0  # softens both answers, so that the runners-up teach too (Hinton et al.)
+_TEMPERATURE = 2.0  # softens both answers, so that the runners-up teach too (Hinton et al.)
 
 
 def fastest_type(device: torch.device, example: torch.Tensor) -> torch.dtype:
@@ -34,17 +33,14 @@ def as_logits(outputs: torch.Tensor, kind: str) -> torch.Tensor:
     return outputs
 
 
-def soft_loss(
-    guesses: torch.Tensor,
-    answers: torch.Tensor,
-    mixed: Callable[[torch.Tensor], torch.Tensor] = lambda probabilities: probabilities,
-) -> torch.Tensor:
-    """How far a student's logits are from its teacher's, whose probabilities may be `mixed`."""
-    wanted, found = (
-        mixed((answers / TEMPERATURE).softmax(1)),
-        (guesses / TEMPERATURE).log_softmax(1),
-    )
-    return TEMPERATURE**2 * nn.functional.kl_div(found, wanted, reduction="batchmean")
+def softened(logits: torch.Tensor) -> torch.Tensor:
+    return (logits / _TEMPERATURE).softmax(1)
+
+
+def soft_loss(logits: torch.Tensor, answers: torch.Tensor) -> torch.Tensor:
+    """How far a student is from its teacher's `softened` answers."""
+    guesses = (logits / _TEMPERATURE).log_softmax(1)
+    return _TEMPERATURE**2 * nn.functional.kl_div(guesses, answers, reduction="batchmean")
 
 
 def shrink(images: torch.Tensor, scale: float) -> torch.Tensor:

@@ -1,7 +1,7 @@
 """Crops of the training pictures, each with what the pretrained networks see in it.
 
 The teacher takes six times as long over a view as the student takes to learn from it. So each is
-kept, and used many times over: mirrored, and with a patch of another pasted in.
+kept, and used many times over, in variations.
 """
 
 from __future__ import annotations
@@ -23,8 +23,6 @@ STRIDE = 32  # pixels for each cell of the student's last feature map
 UNLABELLED = -1  # in place of a picture's number
 _MOST_BYTES = 1536 << 20  # 11,000 views of photos, which is more than 15 minutes can use up
 _MOST_STRETCH = 4 / 3  # of a crop, as is usual
-_MIXED_SHARE = 0.5  # of the batches
-_LEAST_PATCH, _MOST_PATCH = 1 / 3, 2 / 3  # of a side
 
 
 class Views(NamedTuple):
@@ -105,12 +103,12 @@ class ViewBank:
         self.pictures += pictures
 
     def take(self, rows: np.ndarray, rule: Preprocessing) -> Views:
-        """On the device, in floats, for a student with this rule. `pixels` are normalized NCHW."""
+        """On the device, for a student with this rule."""
         pixels, *rest = (column[torch.from_numpy(rows)] for column in self._views)
         tokens, summaries, anchors = (column.to(self._device).float() for column in rest)
         if rule != self.rule:
             pixels, tokens = resized(list(pixels), rule), _pooled(tokens, rule)
-        return Views(normalized(pixels.to(self._device), rule), tokens, summaries, anchors)
+        return Views(pixels.to(self._device), tokens, summaries, anchors)
 
     @torch.no_grad()
     def _look(self, crops: list[torch.Tensor]) -> Views:
@@ -128,30 +126,6 @@ class ViewBank:
 def last_features(student: nn.Module, images: torch.Tensor) -> torch.Tensor:
     """What a timm network's classifier reads."""
     return student.forward_head(student.forward_features(images), pre_logits=True)  # type: ignore[operator]
-
-
-def varied(views: Views, random: np.random.Generator) -> tuple[Views, float]:
-    """Mirror half of a batch, and perhaps paste a patch from each view into the next (CutMix).
-
-    The tokens move with their cells, so the teacher need not look again. The second result is the
-    patch's share, by which the targets for a whole view have to be mixed.
-    """
-    images, tokens, half = views.pixels, views.tokens, len(views.pixels) // 2
-    images[:half], tokens[:half] = images[:half].flip(3), tokens[:half].flip(2)
-    if random.random() >= _MIXED_SHARE:
-        return views, 0.0
-    down, across = (_span(count, random) for count in tokens.shape[1:3])
-    tokens[:, down, across] = tokens[:, down, across].roll(1, 0)
-    rows, columns = (slice(span.start * STRIDE, span.stop * STRIDE) for span in (down, across))
-    patches = images[..., rows, columns]
-    patches.copy_(patches.roll(1, 0))
-    return views, patches.numel() / images.numel()
-
-
-def _span(count: int, random: np.random.Generator) -> slice:
-    length = max(1, round(count * random.uniform(_LEAST_PATCH, _MOST_PATCH)))
-    start = int(random.integers(count - length + 1))
-    return slice(start, start + length)
 
 
 def _pooled(tokens: torch.Tensor, rule: Preprocessing) -> torch.Tensor:

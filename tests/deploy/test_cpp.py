@@ -67,3 +67,11 @@ def test_every_card_and_kind_of_picture(classify, variety, paper):
     assert "error" not in run(classify, variety.told, variety.cases[-1][1][4])
     for model in variety.unknown:
         assert "this program" in run(classify, model, paper[1][0], code=2)
+
+
+def test_pictures_of_no_class(classify, wary, exported):
+    assert [x["known"] for x in json_lines(run(classify, wary.model, *wary.pictures))] == [
+        True,
+        False,
+    ]
+    assert "known" not in run(classify, exported["int8"], *wary.pictures)

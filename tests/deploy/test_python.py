@@ -24,6 +24,12 @@ def test_the_package_holds_the_runtime_itself(tmp_path):
     assert "none.png" in run(*command, "predict", "none.png", cwd=tmp_path / "app", code=2)
 
 
+def test_pictures_of_no_class(wary, tmp_path):
+    edgecnn.package(wary.model, target="python", out=tmp_path, name="net")
+    lines = json_lines(run(sys.executable, "-m", "net", "predict", *wary.pictures, cwd=tmp_path))
+    assert [line["known"] for line in lines] == [True, False]
+
+
 def test_nothing_is_overwritten_and_names_stay_names(tmp_path):
     (tmp_path / "mine.txt").write_text("mine")
     command = "package", LENET5_FILE, "--target=python", "--out"

@@ -18,6 +18,7 @@ def test_routes_and_limits(colour_model, tmp_path):
         for body in ({"content": image}, {"files": {"file": image}}):
             answer = client.post("/predict?top=2", **body).json()
             assert (answer["label"], len(answer["top"])) == (expected.label, 2)
+            assert "known" not in answer
         bodies = b"", image[:200], bytes(100_001), iter([bytes(60_000)] * 2)
         assert [client.post("/predict", content=b).status_code for b in bodies] == [
             400,
@@ -29,6 +30,12 @@ def test_routes_and_limits(colour_model, tmp_path):
         assert "/predict" in client.get("/openapi.json").json()["paths"]
         assert client.get("/health").json() == {"status": "ok", "waiting": 0}
     run(sys.executable, tmp_path / "server.py", "--self-test")
+
+
+def test_pictures_of_no_class(wary, tmp_path):
+    with serving(wary.model, tmp_path) as (client, _):
+        answers = [client.post("/predict", content=x.read_bytes()).json() for x in wary.pictures]
+    assert [answer["known"] for answer in answers] == [True, False]
 
 
 def test_a_full_queue_refuses_and_shutdown_finishes_what_waits(colour_model, tmp_path):

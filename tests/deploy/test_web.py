@@ -122,3 +122,13 @@ def test_every_card_and_kind_of_picture(page, variety, paper, tmp_path):
         for model in variety.unknown:
             with pytest.raises(Error, match="up to version 2"):
                 page.evaluate(PROBABILITIES, shutil.copy(model, tmp_path).rpartition("/")[2])
+
+
+def test_pictures_of_no_class(page, wary, tmp_path):
+    with opened(page, wary.model, tmp_path):
+        for picture, is_shown in zip(
+            [*wary.pictures, wary.pictures[0]], [False, True, False], strict=True
+        ):
+            page.set_input_files("#file", picture)
+            expect(page.locator("#guesses li")).to_have_count(5)
+            expect(page.get_by_text("None of these")).to_be_visible(visible=is_shown)

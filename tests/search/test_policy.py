@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from edgecnn.compress.plan import Plan
+from edgecnn.compress.students import Design
 from edgecnn.evaluate.budget import Budget
 from edgecnn.evaluate.drop import Drop
 from edgecnn.measure import race
@@ -168,3 +169,16 @@ def test_a_near_tie_among_few_labels_is_no_reason_to_leave_int8(images, lost, ne
     found = replace(comparison(images, lost), estimate=Drop.of(losses, estimated=True))
     candidate = Candidate("plain", "plain", "int8", Recipe("int8"), 100, found, found.estimate)
     assert Policy(Budget()).ruling(candidate).verdict == verdict
+
+
+def student(name, drop, steps, estimate=6, side=192):
+    found = made_up(name, 20, drop, 100, estimate, Recipe("int8", student=Design(side)))
+    return replace(found, distilled_steps=steps)
+
+
+def test_a_student_goes_by_labels_and_a_longer_taught_one_replaces_it():
+    plain = made_up("plain", 1, 0, 100, recipe=Recipe("int8"))
+    short, long, failed = student("short", 0, 50), student("long", 1, 900), student("bad", 4, 900)
+    assert order(Budget(), plain, short, long) == ["long", "plain"]
+    assert order(Budget(), plain, short, failed) == ["short", "plain"]
+    assert order(Budget(3, speedup=2), short, student("other", 2, 900, 1, 96))[0] == "short"
