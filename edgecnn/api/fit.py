@@ -172,7 +172,8 @@ def _fit(
     search = StudentSearch(trainer, roles, standings, True, TrainingImages(roles.training_hashes))
     design = search.choose_or_fail(standings.policy().budget)
     first = search.short_try(design, seconds)
-    seen, opinions = trainer.second_opinions()
+    assert trainer.second_opinions
+    seen, opinions = trainer.second_opinions
     pace = (first.latency_ms or 0) / 1e3 + found.pictures.seconds
     # The file examines the labels that the teacher had no time for.
     others = roles.training.subset(np.setdiff1d(np.arange(len(roles.training)), seen))

@@ -41,9 +41,9 @@ _MOST_CROPS, _MOST_USES = 15, 40  # of each picture, and of each view; more woul
 _PART_ON_CPU, _PART_ON_GPU = 8, 64  # views that the teacher sees at once
 _FEWEST_PER_CLASS = 4  # pictures that the teacher sees, however short the time
 _BATCH, _RATE = 32, 8e-4
-# Images in a batch that come with a label. They alone are never mirrored, so they teach classes
-# that a mirror swaps. They also bring in the pictures that the teacher had no time for.
-_FEWEST_LABELLED, _MOST_LABELLED = 4, 24
+# Images in a batch that come with a label, and are neither mirrored nor recoloured. They stand in
+# for the teacher as far as it is wrong, as on classes that a mirror swaps, or had no time to look.
+_FEWEST_LABELLED, _MOST_LABELLED = 1, 24
 _FIXED_STAGES = 2  # training these too takes twice as long, and gained nothing
 _NEIGHBOURS = 16  # views of one class, among which those of a mosaic are drawn
 _ADAPTING_VIEWS = 128
@@ -91,6 +91,8 @@ class StudentTrainer:
         self._weights /= self._weights.mean()
         self._bank: ViewBank | None = None
         self._whole: list[int] = []  # the views that show a whole picture
+        # The pictures that the teacher saw first, and its probabilities without their own answers.
+        self.second_opinions: tuple[np.ndarray, np.ndarray] | None = None
 
     @property
     def coverage(self) -> float:
@@ -116,12 +118,9 @@ class StudentTrainer:
             crops = random_crops(pixels.take(rows), 1 if is_whole else _LEAST_CROP, self._random)
             bank.add(crops, rows.tolist() if pixels is self._pixels else [UNLABELLED] * len(rows))
         ticks.close()
-
-    @together
-    def second_opinions(self) -> tuple[np.ndarray, np.ndarray]:
-        """The pictures that the teacher saw, and its probabilities for each without its answer."""
-        pictures, *problem = self._head_problem(np.array(self._whole))
-        return pictures.numpy(), out_of_fold(*problem).cpu().numpy()
+        if self.second_opinions is None:
+            pictures, *problem = self._head_problem(np.array(self._whole))
+            self.second_opinions = pictures.numpy(), out_of_fold(*problem).cpu().numpy()
 
     @together
     def teach(self, design: Design, seconds: float, state: StudentState) -> tuple[State, int]:
@@ -211,7 +210,7 @@ class StudentTrainer:
         bank, device = self._bank, self.processes.device
         assert bank
         rule = design.rule(self.material.card.preprocessing)
-        labelled = min(max(round(_BATCH * (1 - self.coverage)), _FEWEST_LABELLED), _MOST_LABELLED)
+        labelled = self._labelled_in_a_batch()
         most = _MOST_USES * max(len(bank), len(self._order)) / _BATCH
         mosaics = mosaics_in(_BATCH - labelled)
         by_class = self._views_by_class()
@@ -233,6 +232,13 @@ class StudentTrainer:
                 self._answers[pictures].to(device),
             )
             yield Step(batch, done, _RATE)
+
+    def _labelled_in_a_batch(self) -> int:
+        assert self.second_opinions
+        pictures, opinions = self.second_opinions
+        right = np.mean(opinions.argmax(1) == self.material.answers[pictures].argmax(1))
+        count = round(_BATCH * (1 - float(right) * self.coverage))
+        return min(max(count, _FEWEST_LABELLED), _MOST_LABELLED)
 
     def _views_by_class(self) -> np.ndarray:
         """An order in which neighbours share a class, or else have no label."""

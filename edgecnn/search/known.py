@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -18,23 +19,24 @@ from ..runtime.errors import CheckError
 from ..runtime.session import cpu_session
 
 _FITTING_PICTURES = 400  # 256 already tell foreign photos nearly as well
-# 95% of the model's own pictures are promised. A threshold from 400 strays by a point, so it aims
-# higher by one and a half.
-_THRESHOLD_PICTURES, _PROMISED, _AIM = 400, 0.95, 0.965
-_SPARED_FOR_THRESHOLD = 0.4  # of the training images, while there are too few for both jobs
+# 95% of the model's own pictures are promised. A threshold strays by a point, so it aims higher.
+_AIM, _AIM_IN_DEVIATIONS = 0.96, 1.7
+_ENOUGH_VALIDATION, _MOST_VALIDATION = 250, 1000  # to read that share off them directly
+# With fewer, this share of the training images helps. They count as so many validation images,
+# however many they are, since a model does not treat them quite as it treats new ones.
+_SPARE_SHARE, _MOST_SPARE, _WORTH_OF_SPARE = 0.4, 300, 40
+_TINY = 1e-6  # for the logarithm of a distance of 0
 
 
 class KnownPictures:
-    """The threshold comes from pictures that did not shape the distance, which would flatter it.
-
-    Those are the validation images, topped up with training images where they are few.
-    """
+    """The threshold comes from pictures that did not shape the distance, which would flatter it."""
 
     def __init__(self, roles: Roles) -> None:
-        training, validation = roles.training, roles.validation
-        self._validation = validation.subset(np.arange(len(validation))[:_THRESHOLD_PICTURES])
-        spare = min(_SPARED_FOR_THRESHOLD * len(training), len(training) - FEWEST_PICTURES)
-        spare = max(0, min(int(spare), _THRESHOLD_PICTURES - len(self._validation)))
+        training, validation, spare = roles.training, roles.validation, 0
+        self._validation = validation.subset(np.arange(len(validation))[:_MOST_VALIDATION])
+        if len(validation) < _ENOUGH_VALIDATION:
+            spare = min(int(_SPARE_SHARE * len(training)), _MOST_SPARE)
+            spare = max(0, min(spare, len(training) - FEWEST_PICTURES))
         order = hold_out(training.strata, _FITTING_PICTURES + spare)
         self._fitting, self._spare = map(training.subset, np.split(order, [len(order) - spare]))
 
@@ -58,7 +60,18 @@ class KnownPictures:
             ]
             for dataset in (self._validation, self._spare)
         )
-        together = np.quantile(validation + spare, _AIM, method="weibull")  # which is unbiased
-        # A model may hold its training images closer than any new ones.
-        threshold = max(together, np.quantile(validation, _PROMISED))
-        return float(f"{np.nan_to_num(threshold):.6g}")
+        return float(f"{np.nan_to_num(choose_threshold(validation, spare)):.6g}")
+
+
+def choose_threshold(validation: Sequence[float], spare: Sequence[float]) -> float:
+    """From the distances of new pictures, and of some that the model was trained on.
+
+    A few pictures say too little about their own tail, so a log-normal curve stands in for it.
+    """
+    if len(validation) >= _ENOUGH_VALIDATION:
+        return float(np.quantile(validation, _AIM))
+    new, trained = (np.log(np.maximum(x, _TINY)) for x in (validation, spare or validation))
+    # A model may hold its training images closer than any new ones, which must not be refused.
+    centres = np.array([new.mean(), max(new.mean(), trained.mean())])
+    estimates = centres + _AIM_IN_DEVIATIONS * np.array([new.std(), trained.std()])
+    return float(np.exp(np.average(estimates, weights=[len(new), _WORTH_OF_SPARE])))

@@ -73,7 +73,7 @@ class StudentSearch:
         for design in self.designs:
             weights, operations = self._cost(design)
             forecast = other_bytes + weights * per_weight, milliseconds_per_operation * operations
-            if self._drafts and design != self.designs[-1] and not _fits(limits, *forecast):
+            if design != self.designs[-1] and not _fits(limits, *forecast):
                 continue
             used, milliseconds = self._draft(design)
             if _fits(limits, used, milliseconds):

@@ -1,9 +1,12 @@
+from statistics import NormalDist
+
 import numpy as np
 import onnx
 import pytest
 
 import edgecnn
 from edgecnn import ModelError, Predictor
+from edgecnn.search.known import choose_threshold
 from tests.helpers import RGB, cli, refused, small_cnn
 
 
@@ -50,3 +53,16 @@ def test_it_needs_pictures_and_its_output(wary, tmp_path):
         Predictor(model.SerializeToString())
     onnx.save(model, tmp_path / "cut.onnx")
     assert "distance" in refused("predict", tmp_path / "cut.onnx", wary.pictures[0])
+
+
+@pytest.mark.parametrize("count", [10, 80, 400])
+@pytest.mark.parametrize(
+    "training", [(0, 1), (-0.4, 1), (0, 1.25)], ids=["alike", "closer", "wider"]
+)
+def test_the_threshold_accepts_what_it_promises(count, training):
+    random, accepted = np.random.default_rng(0), []
+    for _ in range(200):
+        new = random.lognormal(6, 0.3, count)
+        spare = random.lognormal(6 + training[0], 0.3 * training[1], 200)
+        accepted.append(NormalDist(6, 0.3).cdf(np.log(choose_threshold(list(new), list(spare)))))
+    assert 0.94 < np.mean(accepted) < 0.985 and np.quantile(accepted, 0.1) > 0.88
