@@ -77,8 +77,8 @@ def validate(
 
     Args:
         file: The model file.
-        against: The source, or another model file, which needs no PyTorch. By default, the zoo or
-            library model that the card names.
+        against: The source, or another model file, which needs no PyTorch. By default, the
+            checkpoint that `fit` wrote beside it, or the zoo or library model that the card names.
         weights: A weights file for the source.
         data: Images to compare on: their test split, or else validation, or else all.
         provider: Where to run the file.
@@ -96,7 +96,7 @@ def validate(
     if bit_depth is not None:
         card = replace(card, preprocessing=replace(card.preprocessing, bit_depth=bit_depth))
     budget = Budget(stored_max_drop(file) if max_drop is None else max_drop, min_accuracy)
-    gate, source = Gate(predictor, budget, target), _source(card, against, weights)
+    gate, source = Gate(predictor, budget, target), _source(Path(file), card, against, weights)
     if source is None and (max_drop is not None or (has_export() and min_accuracy is None)):
         raise InputError(
             f"the file's source ({card.source.name}, with its own weights) is not at hand. Name "
@@ -137,7 +137,7 @@ def validate(
 
 
 def _source(
-    card: Card, against: PathLike | nn.Module | None, weights: PathLike | None
+    file: Path, card: Card, against: PathLike | nn.Module | None, weights: PathLike | None
 ) -> Source | Predictor | None:
     named = str(against) if isinstance(against, str | os.PathLike) and weights is None else ""
     if named.lower().endswith(".onnx") and read_card(named):
@@ -145,8 +145,10 @@ def _source(
     if against is None and weights is None and not has_export():
         return None
     require_export()
-    from ..networks.source import find_source
+    from ..networks.source import checkpoint_beside, find_source
 
+    if against is None and weights is None:
+        against = checkpoint_beside(file, card)
     return find_source(card, against, weights)
 
 

@@ -20,6 +20,7 @@ from .foreign import ForeignModel
 from .load import by_name, load_network
 from .network import Network
 from .trace import trace
+from .weights import read_weights
 
 Source: TypeAlias = Network | ForeignModel
 
@@ -38,6 +39,13 @@ def open_source(
         return ForeignModel(Path(model), described)
 
     return with_fitting_labels(description.get("labels"), attempt)
+
+
+def checkpoint_beside(file: Path, card: Card) -> Path | None:
+    """``NAME.safetensors``, if it holds the very network that ``NAME.onnx`` was made from."""
+    checkpoint = file.with_suffix(".safetensors")
+    is_own = checkpoint.is_file() and read_weights(checkpoint).origin == card.source
+    return checkpoint if is_own and by_name(card.source.name) else None
 
 
 def find_source(

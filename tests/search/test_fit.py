@@ -2,6 +2,7 @@ import shutil
 import sys
 from importlib import import_module
 from types import SimpleNamespace
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -13,7 +14,6 @@ from edgecnn import Predictor
 from edgecnn.compress import student_trainer
 from edgecnn.data.load import load_data
 from edgecnn.data.survey import survey
-from edgecnn.networks.load import load_network
 from edgecnn.search.labelled import labelled_card, labelled_roles
 from edgecnn.search.students import StudentSearch
 from edgecnn.training.views import ViewBank
@@ -58,31 +58,20 @@ def linked(source, folder, count):
 
 
 @pytest.mark.usefixtures("offline", "work_as_time")
-def test_a_run_that_is_interrupted_goes_on_to_a_file_and_a_checkpoint(
-    colours, tmp_path, monkeypatch
-):
+def test_a_folder_becomes_a_file_and_a_checkpoint(colours, tmp_path):
     data = shutil.copytree(colours, tmp_path / "data")
     (data / "red" / "3.png").rename(data / "blue" / "wrong.png")
-    command = "fit", data, "--out=my net.onnx", "--time=60s", "--max-size=1.3MB"
-
-    def interrupt(*arguments):
-        raise KeyboardInterrupt
-
-    with monkeypatch.context() as patch:
-        patch.setattr(StudentSearch, "long_try", interrupt)
-        assert cli(*command).code == 130
-    assert Predictor("my net.onnx").self_check().passed
-    assert "--resume" in refused(*command)
-    done = cli(*command, "--resume")
+    command = "fit", data, "--out=my net.onnx", "--time=60s", "--max-size=700KB"
+    done = cli(*command)
     assert done.code == 0 and "Accuracy: 100.00%" in done.out, done.out + done.err
     assert "Next: edgecnn predict 'my net.onnx'" in done.out
-    [suspect] = [line.split()[-3:-1] for line in done.out.splitlines() if ".png" in line]
-    assert suspect == ["blue", "red"] and "wrong.png" in done.out
+    [suspect] = [line.split()[:3] for line in done.out.splitlines() if ".png" in line]
+    assert suspect == [str(data / "blue" / "wrong.png"), "blue", "red"]
     assert names(tmp_path) == ["data", "my net.onnx", "my net.safetensors"]
-    assert 900_000 < (tmp_path / "my net.onnx").stat().st_size <= 1_300_000
-    predictor, network = Predictor("my net.onnx"), load_network("my net.safetensors", None, {})
-    assert predictor.card.source == network.card.source and network.trained_on
-    assert predictor.predict(colours / "green" / "0.png").known is not None
+    assert (tmp_path / "my net.onnx").stat().st_size <= 700_000
+    assert Predictor("my net.onnx").predict(colours / "green" / "0.png").known is not None
+    checked = edgecnn.validate("my net.onnx", data=data)
+    assert checked.comparisons[7].agreement == 100 and checked.images == 6  # the others taught it
     assert "--force" in refused(*command)
 
 
@@ -133,10 +122,16 @@ def test_a_picture_that_measures_does_not_teach_even_without_its_label(colours):
 
 @pytest.mark.heavy
 @pytest.mark.usefixtures("work_as_time")
-def test_real_photos(tmp_path):
+def test_real_photos_through_an_interruption(tmp_path, monkeypatch):
     data = provided("DATA")
     few = linked(data / "flowers" / "train", tmp_path / "few", 40)
-    result = edgecnn.fit(few, out="net.onnx", val=data / "flowers" / "val", time=180)
+    options = {"out": "net.onnx", "val": data / "flowers" / "val", "time": 180}
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(StudentSearch, "long_try", mock.Mock(side_effect=KeyboardInterrupt))
+        edgecnn.fit(few, **options)
+    assert Predictor("net.onnx").self_check().passed
+    assert "--resume" in refused("fit", few, "--out=net.onnx")
+    result = edgecnn.fit(few, resume=True, **options)
     assert result.accuracy > 80 and result.low < result.accuracy < result.high
     assert result.steps > 50 and result.bytes < 3e6 and result.agreement > 96
     foreign = Predictor(result.file).predict_batch(

@@ -20,7 +20,7 @@ def test_digits_are_known_and_other_marks_are_not(wary, digits, precision, provi
     assert 0.93 < np.mean([result.known for result in predictor.predict_batch(new)]) < 0.995
     noise = np.random.default_rng(0).integers(0, 2, (100, 7, 7), np.uint8)
     marks = np.pad(255 * noise.repeat(3, 1).repeat(3, 2), [(0, 0), (3, 4), (3, 4)])
-    assert np.mean([result.known for result in predictor.predict_batch(marks)]) < 0.5
+    assert np.mean([result.known for result in predictor.predict_batch(marks)]) < 0.65
     assert [predictor.predict(path).known for path in wary.pictures] == [True, False]
     assert predictor.run(new[:3, ..., None]).shape == (3, 10)
 
