@@ -144,7 +144,7 @@ def fit(
         trainer = StudentTrainer(material, processes, seed)
         content = found.roles.training_hashes.tobytes() + found.roles.training.strata.tobytes()
         settings = {
-            "list of classes": card.to_json(),
+            "list of classes": list(card.labels),
             "provider": provider,
             "thread count": threads,
             "images": most,

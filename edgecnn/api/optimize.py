@@ -31,7 +31,7 @@ from ..search.images import (
 )
 from ..search.journal import Journal
 from ..search.standings import Standings
-from ..search.takeover import search_students, warn_of_flattery
+from ..search.takeover import search_students
 from ..support.outputs import PathLike, output_file
 from ..support.progress import say
 
@@ -164,9 +164,6 @@ def optimize(
                 notes.append("Only plain export was tried. Pass images new to the source as --val.")
                 return _conclude(builder, standings, files, start, machine)
             if not keep_architecture:
-                notes += warn_of_flattery(
-                    builder, baseline, roles.validation.name != roles.training.name
-                )
                 notes += search_students(
                     builder, standings, baseline, deadline, not why_no_cuts(source)
                 )

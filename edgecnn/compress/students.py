@@ -57,8 +57,8 @@ class Design:
 
 
 def knows_already(card: Card) -> bool:
-    """Whether these are the classes that the student was published with."""
-    return card.labels == label_readings(IMAGENET_LABELS)[0][0]
+    """Whether it is a trained model's, with the classes that the student was published with."""
+    return bool(card.source.sha256) and card.labels == label_readings(IMAGENET_LABELS)[0][0]
 
 
 def designs(card: Card, picture_side: float) -> list[Design]:

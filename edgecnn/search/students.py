@@ -35,7 +35,7 @@ _WHOLE_SHARE, _SHORT_SHARE, _CROPS_SHARE = 0.15, 0.02, 0.28
 _LEAST_STUDY = 0.3  # of that last share, where the pictures are too many for the teacher anyway
 _CALIBRATION = 256  # images; twice as many made a student's int8 no better
 _LATENCY_MARGIN = 0.95  # for the noise between the timing of a draft and of its file
-_SIZE_MARGIN = 0.99  # fitted biases and scales vary a little
+_SIZE_MARGIN = 0.97  # a taught file has up to 2% more, in biases that a draft shares
 _OVERHEAD_MARGIN = 1.3  # exporting and checking take longer on some tries than on the last
 _TIMING_SECONDS = 1.0
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from dataclasses import replace
 from time import monotonic
 
@@ -49,6 +48,7 @@ def search_students(
     needed = _FEWEST_PER_CLASS * len(card.labels)
     if len(builder.roles.training) < needed and not knows_already(card):
         return [f"No student was taught, since these classes would take {needed:,} images."]
+    notes = _warn_of_flattery(builder, baseline)
     try:
         with join_processes("auto") as processes:
             trainer = StudentTrainer(_material(builder, baseline, standings, seconds), processes, 0)
@@ -60,7 +60,7 @@ def search_students(
 
             known = builder.known is not None
             search = StudentSearch(trainer, builder.roles, standings, known, trained_on, judge)
-            return _climb(search, builder, standings, baseline, deadline, has_rival)
+            return notes + _climb(search, builder, standings, baseline, deadline, has_rival)
     except (ModelError, RequirementError) as error:  # the other families need no download
         return [f"No student was taught: {error}"]
 
@@ -76,7 +76,8 @@ def _climb(
     """Go on to faster students while short tries prove them, and give the next one a long try."""
     start, budget = monotonic(), builder.budget
     least = budget.speedup or (0 if builder.policy.miss(baseline) else _LEAST_SPEEDUP)
-    slowest = min(budget.max_latency_ms or math.inf, standings.baseline_ms / (least or 1e-9))
+    limits = budget.max_latency_ms, least and standings.baseline_ms / least
+    slowest = min(filter(None, limits), default=None)
     design = search.choose(Budget(max_latency_ms=slowest, max_bytes=budget.max_bytes))
     if design is None:
         return ["No student is small and fast enough to improve on this model."]
@@ -99,9 +100,10 @@ def _climb(
     return []
 
 
-def warn_of_flattery(builder: Builder, baseline: Candidate, has_own_val: bool) -> list[str]:
+def _warn_of_flattery(builder: Builder, baseline: Candidate) -> list[str]:
     """Only a checkpoint of ours says what it was trained on. Others give it away by their score."""
     score = baseline.comparison.reference_accuracy or 0
+    has_own_val = builder.roles.validation.name != builder.roles.training.name
     if has_own_val or builder.source.trained_on or score < _TOO_GOOD:
         return []
     note = (

@@ -60,16 +60,19 @@ def linked(source, folder, count):
 @pytest.mark.usefixtures("offline", "work_as_time")
 def test_a_folder_becomes_a_file_and_a_checkpoint(colours, tmp_path):
     data = shutil.copytree(colours, tmp_path / "data")
-    (data / "red" / "3.png").rename(data / "blue" / "wrong.png")
-    command = "fit", data, "--out=my net.onnx", "--time=60s", "--max-size=700KB"
+    wrong = [(data / "red" / f"{n}.png").rename(data / "blue" / f"wrong{n}.png") for n in (3, 4)]
+    command = "fit", data, "--out=my net.onnx", "--time=60s", "--max-size=750KB"
     done = cli(*command)
-    assert done.code == 0 and "Accuracy: 100.00%" in done.out, done.out + done.err
+    assert done.code == 0 and "(95% interval " in done.out, done.out + done.err
     assert "Next: edgecnn predict 'my net.onnx'" in done.out
-    [suspect] = [line.split()[:3] for line in done.out.splitlines() if ".png" in line]
-    assert suspect == [str(data / "blue" / "wrong.png"), "blue", "red"]
+    suspects = [line.split()[:3] for line in done.out.splitlines() if ".png" in line]
+    assert sorted(suspects) == [[str(path), "blue", "red"] for path in wrong]
     assert names(tmp_path) == ["data", "my net.onnx", "my net.safetensors"]
-    assert (tmp_path / "my net.onnx").stat().st_size <= 700_000
-    assert Predictor("my net.onnx").predict(colours / "green" / "0.png").known is not None
+    assert (tmp_path / "my net.onnx").stat().st_size <= 750_000
+    pictures = sorted(colours.glob("*/*"))
+    results = Predictor("my net.onnx").predict_batch(pictures)
+    assert [result.label for result in results] == [path.parent.name for path in pictures]
+    assert np.mean([result.known for result in results]) > 0.8
     checked = edgecnn.validate("my net.onnx", data=data)
     assert checked.comparisons[7].agreement == 100 and checked.images == 6  # the others taught it
     assert "--force" in refused(*command)
