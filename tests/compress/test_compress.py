@@ -23,7 +23,6 @@ from edgecnn.networks.load import load_network
 from edgecnn.networks.source import fp32_graph
 from edgecnn.networks.weights import checkpoint_bytes
 from edgecnn.support import zoo
-from edgecnn.training import distill
 from edgecnn.training.muon import orthogonalize
 from edgecnn.training.teacher import Teacher
 from tests.helpers import RGB, small_cnn
@@ -73,7 +72,9 @@ def test_distilling_helps_and_the_checkpoint_rebuilds(studied, tmp_path, monkeyp
     named = tuple(Cut(layer.name, *cut) for layer, cut in zip(compressor.layers, cuts, strict=True))
     student = compressor.cut(Plan(named))
     before = relative_error(network.run(fresh), compressor.as_network(student).run(fresh))
-    monkeypatch.setattr(distill, "monotonic", itertools.count().__next__)  # a second for each look
+    monkeypatch.setattr(
+        "edgecnn.training.loop.monotonic", itertools.count().__next__
+    )  # a second for each look
     compressor.distill(student, 200)
     small = compressor.as_network(student)
     assert relative_error(network.run(fresh), small.run(fresh)) < 0.8 * before
