@@ -28,13 +28,12 @@ from ..search.destination import SearchFiles
 from ..search.journal import Journal
 from ..search.labelled import Labelled, affordable_pictures, labelled_card, labelled_roles
 from ..search.policy import LatestStudent
-from ..search.standings import Standings
+from ..search.standings import SEARCH_SHARE, Standings
 from ..search.students import StudentSearch
 from ..support.outputs import PathLike, output_file
 from ..support.progress import say, show_progress
 from ..training.processes import join_processes
 
-_SEARCH_SHARE = 0.98  # of the time, by which the last file has to be there
 _EXAMINING_SHARE = 0.03  # of the time, to look for wrong labels among very many pictures
 _MOST_SUSPECTS = 100
 
@@ -180,7 +179,7 @@ def _fit(
     unseen = sample(others, int(_EXAMINING_SHARE * seconds / pace))
     measured = roles.test or roles.validation
     scored = len(unseen) + len(roles.validation) + len(roles.test or ())
-    search.long_try(design, start + _SEARCH_SHARE * seconds - scored * pace)
+    search.long_try(design, start + SEARCH_SHARE * seconds - scored * pace)
     best = search.best_or_fail()
 
     predictor = standings.target.open_for_accuracy(files.out)

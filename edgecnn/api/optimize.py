@@ -30,14 +30,13 @@ from ..search.images import (
     seconds_per_image,
 )
 from ..search.journal import Journal
-from ..search.standings import Standings
+from ..search.standings import SEARCH_SHARE, Standings
 from ..search.takeover import search_students
 from ..support.outputs import PathLike, output_file
 from ..support.progress import say
 
 # Who asks for a speed-up expects to pay for it, but not for a broken model.
 _MAX_DROP_FOR_SPEEDUP = 3.0
-_SEARCH_SHARE = 0.98  # of the time, by which the search has to end
 _TRY_OVER_PLAIN = 0.4  # of plain export's time: a cut is smaller, and calibrates on fewer images
 
 
@@ -159,7 +158,7 @@ def optimize(
             standings.start_from(baseline.file(folder), baseline.latency_ms or 0)
             standings.add(plain)
             testing = 2 * pace * len(roles.test or ())  # the source, and then the best file
-            deadline = start + _SEARCH_SHARE * time - testing
+            deadline = start + SEARCH_SHARE * time - testing
             if roles.validation.seen:
                 notes.append("Only plain export was tried. Pass images new to the source as --val.")
                 return _conclude(builder, standings, files, start, machine)

@@ -44,7 +44,7 @@ _BATCH, _RATE = 32, 8e-4
 # Images in a batch that come with a label, and are neither mirrored nor recoloured. They stand in
 # for the teacher as far as it is wrong, as on classes that a mirror swaps, or had no time to look.
 _FEWEST_LABELLED, _MOST_LABELLED = 1, 24
-_FIXED_STAGES = 2  # training these too takes twice as long, and gained nothing
+_FIXED_STAGES = 2  # training these too is slower, and gained nothing
 _NEIGHBOURS = 16  # views of one class, among which those of a mosaic are drawn
 _ADAPTING_VIEWS = 128
 _FEW_PICTURES = 1000  # with more, the pretrained weights count for less
@@ -84,7 +84,7 @@ class StudentTrainer:
         self.material, self.processes, self._seed = material, processes, seed
         self._answers = torch.from_numpy(material.answers)
         self._random = np.random.default_rng([seed, processes.rank])
-        classes = material.answers.argmax(1)
+        classes = self._classes = material.answers.argmax(1)
         self._order = favouring_rare(classes, seed)[processes.rank :: processes.size]
         # A class with a hundred times the pictures is shown ten times as often.
         self._weights = np.bincount(classes)[classes] ** -0.5
@@ -198,9 +198,8 @@ class StudentTrainer:
         pictures = self.processes.gather([torch.tensor(self._bank.pictures)[rows]])
         evidence = self.processes.gather([self._bank.views.evidence()[rows]]).float()
         # Each class counts as much as it is shown, whichever pictures happened to be drawn.
-        classes = self.material.answers.argmax(1)
-        shares = np.bincount(classes, self._weights) / len(classes)
-        own = classes[pictures]
+        shares = np.bincount(self._classes, self._weights) / len(self._classes)
+        own = self._classes[pictures]
         weights = len(pictures.unique()) * shares[own] / np.bincount(own)[own]
         problem = evidence, self._answers[pictures], torch.from_numpy(weights).float()
         return pictures, *(part.to(self.processes.device) for part in problem)
@@ -236,7 +235,7 @@ class StudentTrainer:
     def _labelled_in_a_batch(self) -> int:
         assert self.second_opinions
         pictures, opinions = self.second_opinions
-        right = np.mean(opinions.argmax(1) == self.material.answers[pictures].argmax(1))
+        right = np.mean(opinions.argmax(1) == self._classes[pictures])
         count = round(_BATCH * (1 - float(right) * self.coverage))
         return min(max(count, _FEWEST_LABELLED), _MOST_LABELLED)
 
@@ -245,5 +244,5 @@ class StudentTrainer:
         assert self._bank
         rows = self._random.permutation(len(self._bank))
         pictures = np.array(self._bank.pictures)[rows]
-        classes = np.where(pictures == UNLABELLED, -1, self.material.answers.argmax(1)[pictures])
+        classes = np.where(pictures == UNLABELLED, -1, self._classes[pictures])
         return rows[np.argsort(classes, kind="stable")]

@@ -25,7 +25,7 @@ from .resolution import scaled
 
 _SIDES = (192, 160, 128, 96)  # 224 takes a third longer, and a CPU then has too few steps
 _LAST_RESORT, _IMAGENET_SIDE = 64, 224
-_MOST_ENLARGEMENT = 2.5  # of small pictures, past which the student gains nothing
+_MOST_ENLARGEMENT = 2.5  # of small pictures, since enlarging costs time and adds no detail
 _WIDE_HEAD = ("conv_head", "norm_head", "act2")  # half of the weights, and little of the time
 _LAST_BLOCKS = ("blocks.3.5", "blocks.3.4", "blocks.3.3", "blocks.3.2", "blocks.3.1")
 _MIDDLE_BLOCKS = ("blocks.2.4", "blocks.2.3", "blocks.2.2", "blocks.2.1")

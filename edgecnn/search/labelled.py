@@ -22,7 +22,7 @@ from ..runtime.errors import DataError
 from ..training.run import choose_labels
 
 _READING_SHARE = 0.08  # of the time, to look through the pictures for copies
-_FEWEST_READ, _MOST_READ = 2000, 100_000  # the most is what a CPU can teach twice in an hour
+_FEWEST_READ, _MOST_READ = 2000, 100_000  # the most bounds the time and the memory
 # A tenth is the custom. 2,000 images put the accuracy within a point or so.
 _VALIDATION_SHARE, _MOST_VALIDATION, _MOST_TEST = 0.1, 2000, 10_000
 _CARD_SIDE = 192  # each student scales this to its own

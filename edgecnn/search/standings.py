@@ -13,6 +13,7 @@ from .destination import SearchFiles, delivered_size
 from .journal import Journal
 from .policy import Policy
 
+SEARCH_SHARE = 0.98  # of the time allowed, by which the last candidate has to be in
 _RIVALS = 3  # the leaders that each newcomer is timed beside; all would take ever longer
 
 

@@ -33,9 +33,9 @@ from .standings import Standings
 # left, for the teacher to see crops.
 _WHOLE_SHARE, _SHORT_SHARE, _CROPS_SHARE = 0.15, 0.02, 0.28
 _LEAST_STUDY = 0.3  # of that last share, where the pictures are too many for the teacher anyway
-_CALIBRATION = 256  # images; twice as many made a student's int8 no better
+_CALIBRATION = 256  # images; with these, int8 cost students an estimated 0.3 points at most
 _LATENCY_MARGIN = 0.95  # for the noise between the timing of a draft and of its file
-_SIZE_MARGIN = 0.97  # a taught file has up to 2% more, in biases that a draft shares
+_SIZE_MARGIN = 0.97  # a taught file can be over 1% larger than its draft
 _OVERHEAD_MARGIN = 1.3  # exporting and checking take longer on some tries than on the last
 _TIMING_SECONDS = 1.0
 
@@ -105,18 +105,18 @@ class StudentSearch:
             self._trainer.study(design, _WHOLE_SHARE * seconds, False)
         return self._try(design, _SHORT_SHARE * seconds)
 
-    def long_try(self, design: Design, deadline: float) -> Candidate | None:
+    def long_try(self, design: Design, deadline: float) -> None:
         """Go on with the last student, if it had this design, until the file is due."""
 
         def spare() -> float:
             return deadline - monotonic() - _OVERHEAD_MARGIN * self._overhead
 
         if knows_already(self._card) or spare() <= 0:
-            return None
+            return
         say(f"Showing the teacher more views, and teaching on for {spare():.0f} s")
         share = _CROPS_SHARE * max(self._trainer.coverage, _LEAST_STUDY)
         self._trainer.study(design, share * spare(), True)
-        return self._try(design, spare())
+        self._try(design, spare())
 
     def _try(self, design: Design, seconds: float) -> Candidate:
         module, steps = new_student(design, self._card), 0

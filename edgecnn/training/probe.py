@@ -10,7 +10,7 @@ _LEAST_STD = 0.1  # of the mean one, which keeps a nearly dead feature from bein
 # The weights' squares count for this much against the pictures' summed losses. Anything from 1 to
 # 600 gave DINOv2 the same accuracy on 640 photos.
 _PRIOR = 20
-_ITERATIONS = 60  # by which L-BFGS has settled every answer
+_ITERATIONS = 60  # of L-BFGS, which bounds the time of a fit
 _HISTORY = 10  # its default of 100 takes hundreds of megabytes for 200 classes
 _RIDGE = 0.1  # of the features' mean variance
 _FOLDS = 4
