@@ -125,10 +125,10 @@ def _open(file: IO[bytes], side: int | None) -> tuple[Image.Image, tuple[int, in
     if not head:
         raise ValueError("it is empty")
     if head.startswith(b"\xff\xd8\xff"):
-        from .jpeg import JpegImageFile, load_reduced
+        from .jpeg import load_reduced
+        from .jpeg_header import Jpeg
 
-        # Image.open would refuse a phone's 200 megapixels, and its limit is a global setting.
-        whole = _within(JpegImageFile(file), MAX_CAMERA_PIXELS)
+        whole = _within(Jpeg(file), MAX_CAMERA_PIXELS)
         image, scale = load_reduced(file, whole, side) if side else (whole, 1)
         return image, whole.size, scale
     if head[4:8] == b"ftyp" and any(brand in head for brand in _HEIC_BRANDS):

@@ -6,8 +6,8 @@ from typing import IO
 
 import numpy as np
 from PIL import Image
-from PIL.JpegImagePlugin import JpegImageFile
 
+from .jpeg_header import Jpeg
 from .profiles import transform
 
 _LARGE = 2_000_000  # pixels; under this, a full decode is quick enough
@@ -19,7 +19,7 @@ _PROFILE_ERROR = 0.15  # what converting the colours after the resize adds to th
 _ROWS = 48  # enough to measure the detail on
 
 
-def load_reduced(file: IO[bytes], image: JpegImageFile, side: int) -> tuple[Image.Image, int]:
+def load_reduced(file: IO[bytes], image: Jpeg, side: int) -> tuple[Image.Image, int]:
     """The picture that is open as `image`, and how many times smaller it was decoded.
 
     Both of its sides are going to be resized, with antialiasing, to at least `side`.
@@ -34,7 +34,7 @@ def load_reduced(file: IO[bytes], image: JpegImageFile, side: int) -> tuple[Imag
         spare = min(width, height) / scale / side
         if spare >= _LEAST_SPARE:
             file.seek(0)
-            reduced = JpegImageFile(file)
+            reduced = Jpeg(file)
             reduced.draft(None, (width // scale, height // scale))
             if _ERROR_PER_DETAIL * _detail(reduced) / spare**1.5 <= allowed:
                 return reduced, scale

@@ -15,6 +15,7 @@ from PIL import Image, ImageCms
 from torchvision import transforms
 
 from edgecnn import ImageError, Preprocessing
+from edgecnn.runtime.jpeg_header import Jpeg
 from edgecnn.runtime.preprocess import decode_for, preprocess
 from tests.helpers import display_p3, encoded, in_display_p3, photo, png_bytes
 
@@ -245,6 +246,21 @@ def test_pictures_past_the_limit_are_refused_from_their_header():
     for content in (jpeg, png):
         with pytest.raises(ImageError, match="limit"):
             preprocess(content, RULE)
+
+
+@given(st.sampled_from(["L", "RGB", "CMYK"]), st.booleans(), st.data())
+def test_a_jpeg_header_is_read_as_pillow_reads_it(mode, progressive, data):
+    size = data.draw(st.tuples(st.integers(1, 300), st.integers(1, 40)))
+    image = PHOTO.resize(size).convert(mode)
+    thumbnail = encoded(Image.new("L", (8, 8)), "JPEG")  # whose markers must not count
+    content = encoded(image, "JPEG", progressive=progressive, comment=thumbnail)
+    tables = content.index(b"\xff\xdb", content.index(thumbnail) + len(thumbnail))
+    junk = data.draw(st.sampled_from([b"", b"\xff\xff", b"\0\0\0", b"\xff\0", b"junk"]))
+    content = content[:tables] + junk + content[tables:]
+    expected = Image.open(io.BytesIO(content))
+    assert Jpeg(io.BytesIO(content)).tobytes() == expected.tobytes()
+    with pytest.raises(ImageError):
+        preprocess(content[: data.draw(st.integers(3, content.rindex(b"\xff\xda")))], RULE)
 
 
 def test_a_200_megapixel_jpeg_passes_with_pillow_left_alone():
