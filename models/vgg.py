@@ -16,55 +16,73 @@ RENAMES = {
     "pre_logits.fc2": "classifier.3",
     "head.fc": "classifier.6",
 }
-TRAINING = {"mode": "frozen", "options": {"head": "pooled"}}
+# The bilinear features are many and each says little, so they need a close fit, with no dropout.
+TRAINING = {"mode": "frozen", "options": {"head": "bilinear"}, "lr": 0.004, "dropout": 0.0}
 
 WIDTHS = (64, 128, 256, 512, 512)
-POOLED_BLOCKS = 2
+HEADS = ("dense", "pooled", "bilinear")
+GROUP = 16  # channels that are paired with each other; all 512 did little better on flowers
+LEAST_PRODUCT = 1e-3  # keeps the square root's slope finite
 
 
 class VGG(nn.Module):
-    """Five blocks of 3x3 convolutions, each ending in max pooling, and one of two heads.
+    """Five blocks of 3x3 convolutions, each ending in max pooling, and one of three heads.
 
-    The ``dense`` head is the paper's, with 120 million parameters. The ``pooled`` head averages
-    each of the last two blocks over the image and feeds all 1,024 values to one linear layer.
-    The earlier block is less tied to ImageNet's classes, which helps with new ones.
+    The ``dense`` head is the paper's, with 120 million parameters. The others are one linear layer.
+    The ``pooled`` head reads the mean of each channel of the last two blocks. The ``bilinear`` head
+    reads which of their channels are active in the same places, which tells more about new classes.
     """
 
     def __init__(
         self, depths: tuple[int, ...], classes: int, channels: int, head: str, dropout: float
     ) -> None:
         super().__init__()
-        if head not in ("dense", "pooled"):
-            raise ValueError("the head is 'dense' or 'pooled'")
-        self.features = nn.Sequential()
+        if head not in HEADS:
+            raise ValueError("the head is 'dense', 'pooled' or 'bilinear'")
+        self.head, self.features = head, nn.Sequential()
         for depth, width in zip(depths, WIDTHS, strict=True):
+            self.last_block = len(self.features)
             for _ in range(depth):
                 convolution = nn.Conv2d(channels, width, 3, padding=1)
                 nn.init.kaiming_normal_(convolution.weight)  # the default fades out over 16 layers
                 self.features.extend(nn.Sequential(convolution, nn.ReLU(inplace=True)))
                 channels = width
             self.features.append(nn.MaxPool2d(2))
-        self.pooled = head == "pooled"
-        self.avgpool = nn.AdaptiveAvgPool2d(1 if self.pooled else 7)
-        if self.pooled:
+        self.avgpool = nn.AdaptiveAvgPool2d(7 if head == "dense" else 1)
+        if head == "dense":
             self.classifier = nn.Sequential(
-                nn.Dropout(dropout), nn.Linear(sum(WIDTHS[-POOLED_BLOCKS:]), classes)
-            )
-        else:
-            self.classifier = nn.Sequential(
-                *(nn.Linear(512 * 7 * 7, 4096), nn.ReLU(), nn.Dropout(dropout)),
+                *(nn.Linear(channels * 7 * 7, 4096), nn.ReLU(), nn.Dropout(dropout)),
                 *(nn.Linear(4096, 4096), nn.ReLU(), nn.Dropout(dropout)),
                 nn.Linear(4096, classes),
             )
+        else:
+            per_channel = 2 if head == "pooled" else depths[-1] * GROUP
+            self.classifier = nn.Sequential(
+                nn.Dropout(dropout), nn.Linear(per_channel * channels, classes)
+            )
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
-        blocks = []
-        for layer in self.features:
+        layers = list(self.features)
+        for layer in layers[: self.last_block]:
             x = layer(x)
-            if isinstance(layer, nn.MaxPool2d):
-                blocks.append(x)
-        used = blocks[-POOLED_BLOCKS:] if self.pooled else blocks[-1:]
-        return self.classifier(torch.cat([self.avgpool(block).flatten(1) for block in used], 1))
+        fourth_block, activations = x, []
+        for layer in layers[self.last_block :]:
+            x = layer(x)
+            if isinstance(layer, nn.ReLU):
+                activations.append(x)
+        if self.head == "bilinear":
+            features = [_bilinear(fourth_block, activation) for activation in activations]
+        else:
+            blocks = [fourth_block, x] if self.head == "pooled" else [x]
+            features = [self.avgpool(block).flatten(1) for block in blocks]
+        return self.classifier(torch.cat(features, 1))
+
+
+def _bilinear(first: torch.Tensor, second: torch.Tensor) -> torch.Tensor:
+    """Bilinear pooling (Lin et al., 2015) in groups: the root of each pair's mean product."""
+    first, second = (x.flatten(2).unflatten(1, (-1, GROUP)) for x in (first, second))
+    products = (first @ second.transpose(2, 3)).flatten(1) / first.shape[3]
+    return nn.functional.normalize((products + LEAST_PRODUCT).sqrt())
 
 
 def vgg16(

@@ -13,7 +13,6 @@ import torch
 
 from ..data.pixels import Pixels, in_batches
 from ..networks.edits import chain, describe
-from ..networks.load import stamped
 from ..networks.network import Network
 from ..support.progress import track
 from ..training.distill import ReplayBuffer, Student, distill
@@ -25,6 +24,7 @@ from .layers import Layer, find_layers, narrow_norm, with_replacements
 from .plan import Plan, Spectra
 from .prune import narrow, rank_channels
 from .resolution import scale_errors, scaled
+from .stand_in import stand_in
 from .statistics import gather
 
 # Patches to sample for each convolution: some fifty for each row of the largest covariance. They
@@ -151,14 +151,6 @@ class Compressor:
         """The student, with a card that says how to rebuild it."""
         card, origin = self._network.card, self._network.card.source
         edits = {name: describe(student.module.get_submodule(name)) for name in student.edited}
-        rule = card.preprocessing
-        source = replace(
-            origin,
-            edits={**origin.edits, **edits},
-            original=origin.sha256,
-            original_sides=(rule.height, rule.width, rule.shorter_side or 0),
-        )
-        card = replace(card, source=source, preprocessing=scaled(rule, student.scale))
-        # Traced with channels last, global pooling turns into slow index arithmetic.
-        module = copy.deepcopy(student.module).to(memory_format=torch.contiguous_format)
-        return Network(module, stamped(card, module), self._network.trained_on)
+        source = replace(origin, edits={**origin.edits, **edits})
+        own = replace(card, source=source, preprocessing=scaled(card.preprocessing, student.scale))
+        return stand_in(student.module, own, card, self._network.trained_on)

@@ -5,9 +5,9 @@ MobileNetV4-Conv-Small runs faster in int8 than the smaller MobileNets do, and i
 
 from __future__ import annotations
 
-import copy
 import math
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any
 
 import torch
@@ -16,14 +16,15 @@ from torch import nn
 from ..data.hashes import TrainingImages
 from ..data.labels import label_readings
 from ..networks.edits import chain, describe
-from ..networks.load import stamped
 from ..networks.network import Network
 from ..networks.pretrained import MEAN, STD, STUDENT, pretrained
 from ..runtime.card import Card, Origin, Preprocessing
 from ..support.zoo import IMAGENET_LABELS
 from .resolution import scaled
+from .stand_in import stand_in
 
 _SIDES = (192, 160, 128, 96)  # 224 takes a third longer, and a CPU then has too few steps
+LARGE_SIDE = 256  # a little more accurate on photos, for a source that leaves speed to spare
 _LAST_RESORT, _IMAGENET_SIDE = 64, 224
 _MOST_ENLARGEMENT = 2.5  # of small pictures, since enlarging costs time and adds no detail
 _WIDE_HEAD = ("conv_head", "norm_head", "act2")  # half of the weights, and little of the time
@@ -58,7 +59,12 @@ class Design:
 
 def knows_already(card: Card) -> bool:
     """Whether it is a trained model's, with the classes that the student was published with."""
-    return bool(card.source.sha256) and card.labels == label_readings(IMAGENET_LABELS)[0][0]
+    return bool(card.source.sha256) and card.labels == _imagenet_labels()
+
+
+@cache
+def _imagenet_labels() -> tuple[str, ...]:
+    return label_readings(IMAGENET_LABELS)[0][0]
 
 
 def designs(card: Card, picture_side: float) -> list[Design]:
@@ -84,18 +90,11 @@ def new_student(design: Design, card: Card) -> Any:
 
 def as_network(module: Any, design: Design, card: Card, trained_on: TrainingImages) -> Network:
     """A copy of a student of `card`'s model, with a card that says how to rebuild it."""
-    rule, original = card.preprocessing, card.source.sha256
     edited = (*design.removed, "classifier") if design.removed else ()
-    source = Origin(
-        f"timm:{STUDENT}",
-        edits={name: describe(module.get_submodule(name)) for name in edited},
-        original=original,
-        original_sides=(rule.height, rule.width, rule.shorter_side or 0) if original else (),
-    )
-    own = Card(card.labels, design.rule(rule), source, card.wordnet_ids)
-    # Traced with channels last, global pooling turns into slow index arithmetic.
-    module = copy.deepcopy(module).to("cpu", memory_format=torch.contiguous_format).eval()
-    return Network(module, stamped(own, module), trained_on)
+    edits = {name: describe(module.get_submodule(name)) for name in edited}
+    source = Origin(f"timm:{STUDENT}", edits=edits)
+    own = Card(card.labels, design.rule(card.preprocessing), source, card.wordnet_ids)
+    return stand_in(module, own, card, trained_on)
 
 
 def _accept(module: Any, rule: Preprocessing) -> None:

@@ -79,9 +79,7 @@ class Reference:
         pixels = self.pixels.under(model.card.preprocessing)
         for indices, expected in self._outputs(title, len(running.confidences), most):
             found = model.run(pixels.take(indices))
-            if model.card.source.name != self.source.card.source.name:  # it may be a student
-                found = _in_the_form_of(expected, self.kind, found, model.card.output)
-            running.add(expected, found)
+            running.add(expected, _in_the_form_of(expected, self.kind, found, model.card.output))
 
     def _outputs(
         self, title: str, start: int, end: int | None
@@ -106,7 +104,7 @@ class Reference:
 
 
 def _in_the_form_of(expected: np.ndarray, wanted: str, found: np.ndarray, kind: str) -> np.ndarray:
-    """Logits as the `wanted` kind of output, and as one score if two classes are `expected` so."""
+    """A student's logits as the `wanted` kind of output, and as one score if that is `expected`."""
     if kind != "logits":
         return found
     is_one = expected.shape[1] == 1 and found.shape[1] == 2

@@ -6,8 +6,10 @@ from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
+from ..measure.latency import measure_latency
 from ..measure.race import Race
 from ..measure.target import Target
+from ..measure.workload import load_workload
 from .candidate import Candidate, Recipe
 from .destination import SearchFiles, delivered_size
 from .journal import Journal
@@ -15,13 +17,17 @@ from .policy import Policy
 
 SEARCH_SHARE = 0.98  # of the time allowed, by which the last candidate has to be in
 _RIVALS = 3  # the leaders that each newcomer is timed beside; all would take ever longer
+_TIMING_SECONDS = 1.0  # for a baseline, on which every other latency rests
 
 
 class Standings:
-    """Call `start_from` first. `policy` gives the current one, which hardens with each try."""
+    """`policy` gives the current one, which hardens with each try.
+
+    Without a call of `start_from`, the first file that `latency` times is the baseline.
+    """
 
     race: Race
-    baseline_ms: float
+    baseline_ms = 0.0
 
     def __init__(
         self, journal: Journal, files: SearchFiles, target: Target, policy: Callable[[], Policy]
@@ -42,6 +48,9 @@ class Standings:
 
     def latency(self, recipe: Recipe, file: Path) -> float:
         """The milliseconds of a file that is no candidate."""
+        if not self.baseline_ms:
+            call = load_workload(file, self.target).call
+            self.start_from(file, measure_latency({0: call}, _TIMING_SECONDS)[0].p50)
         self.race.run({recipe.architecture: file})
         return self.baseline_ms / (self.race.speedup(recipe.architecture) or 1)
 

@@ -12,12 +12,10 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from ..compress.student_state import StudentState
 from ..compress.student_trainer import StudentTrainer
-from ..compress.students import Design, as_network, designs, knows_already, new_student
+from ..compress.students import LARGE_SIDE, Design, as_network, designs, knows_already, new_student
 from ..data.hashes import TrainingImages
 from ..data.roles import Roles
 from ..evaluate.budget import Budget
-from ..measure.latency import measure_latency
-from ..measure.workload import load_workload
 from ..networks.network import Network
 from ..networks.weights import checkpoint_bytes
 from ..runtime.errors import CheckError
@@ -37,7 +35,6 @@ _CALIBRATION = 256  # images; with these, int8 cost students an estimated 0.3 po
 _LATENCY_MARGIN = 0.95  # for the noise between the timing of a draft and of its file
 _SIZE_MARGIN = 0.97  # a taught file can be over 1% larger than its draft
 _OVERHEAD_MARGIN = 1.3  # exporting and checking take longer on some tries than on the last
-_TIMING_SECONDS = 1.0
 
 
 class StudentSearch:
@@ -81,6 +78,15 @@ class StudentSearch:
             other_bytes = used - weights * per_weight
             milliseconds_per_operation = milliseconds / operations
         return None
+
+    def enlarged(self, chosen: Design, limits: Budget) -> Design:
+        """The best design with a larger input, if the pictures and the limits leave room for it."""
+        used, milliseconds = self._drafts[chosen]
+        has_room = _fits(limits, used, milliseconds * (LARGE_SIDE / chosen.side) ** 2)
+        has_detail = self._trainer.material.picture_side > chosen.side
+        return (
+            Design(LARGE_SIDE) if chosen == self.designs[0] and has_room and has_detail else chosen
+        )
 
     def choose_or_fail(self, limits: Budget) -> Design:
         if design := self.choose(limits):
@@ -147,9 +153,6 @@ class StudentSearch:
         with temporary_folder() as scratch, show_progress(False):
             builder = self._builder(network, scratch, 2)
             file = builder.write(recipe, "draft", is_draft=True)
-            if not hasattr(self._standings, "race"):  # with no plain export, it is the baseline
-                call = load_workload(file, self._target).call
-                self._standings.start_from(file, measure_latency({0: call}, _TIMING_SECONDS)[0].p50)
             used = builder.delivered_size(file)
             milliseconds = self._standings.latency(replace(recipe, student=design), file)
         say(f"{str(design)[0].upper()}{str(design)[1:]}: {size(used)}, {duration(milliseconds)}")

@@ -12,7 +12,8 @@ from ..compress.students import knows_already
 from ..data.pixels import Pixels, in_batches
 from ..data.survey import survey
 from ..evaluate.budget import Budget, Verdict
-from ..runtime.errors import ModelError, RequirementError
+from ..networks.pretrained import weights_files
+from ..runtime.errors import ModelError
 from ..runtime.result import to_probabilities
 from ..support.progress import say
 from ..training.loop import clock
@@ -26,6 +27,7 @@ _SMALLEST_STUDENT = 500_000  # bytes; a source below that has nothing to gain fr
 _FEWEST_PER_CLASS = 8  # images, with fewer of which the teacher falls far short of any source
 _FEWEST_SECONDS = 60  # in which a student can be timed, taught a little and exported
 _LEAST_SPEEDUP = 1.2  # that is worth a change of architecture
+_SPEEDUP_TO_SPARE = 12  # past which a student does better to spend its lead on accuracy
 _ANSWERING_SHARE = 0.1  # of the time, for the source's answers where there are no labels
 _LONG_GAIN = 5.0  # points; a generous guess at what a long try gains over a short one
 _CLIMBING_SHARE = 0.4  # of the time, for short tries of ever faster students
@@ -48,21 +50,21 @@ def search_students(
     needed = _FEWEST_PER_CLASS * len(card.labels)
     if len(builder.roles.training) < needed and not knows_already(card):
         return [f"No student was taught, since these classes would take {needed:,} images."]
-    notes = _warn_of_flattery(builder, baseline)
     try:
-        with join_processes("auto") as processes:
-            trainer = StudentTrainer(_material(builder, baseline, standings, seconds), processes, 0)
-            trained_on = builder.source.trained_on.extended(builder.roles.training_hashes)
-
-            def judge(candidate: Candidate) -> Candidate:
-                checked = builder.check(candidate.recipe, standings.target, candidate.name)
-                return replace(checked, distilled_steps=candidate.distilled_steps)
-
-            known = builder.known is not None
-            search = StudentSearch(trainer, builder.roles, standings, known, trained_on, judge)
-            return notes + _climb(search, builder, standings, baseline, deadline, has_rival)
-    except (ModelError, RequirementError) as error:  # the other families need no download
+        weights_files()
+    except ModelError as error:  # the other families need no download
         return [f"No student was taught: {error}"]
+
+    def judge(candidate: Candidate) -> Candidate:
+        checked = builder.check(candidate.recipe, standings.target, candidate.name)
+        return replace(checked, distilled_steps=candidate.distilled_steps)
+
+    notes, known = _warn_of_flattery(builder, baseline), builder.known is not None
+    trained_on = builder.source.trained_on.extended(builder.roles.training_hashes)
+    with join_processes("auto") as processes:
+        trainer = StudentTrainer(_material(builder, baseline, standings, seconds), processes, 0)
+        search = StudentSearch(trainer, builder.roles, standings, known, trained_on, judge)
+        return notes + _climb(search, builder, standings, baseline, deadline, has_rival)
 
 
 def _climb(
@@ -81,6 +83,8 @@ def _climb(
     design = search.choose(Budget(max_latency_ms=slowest, max_bytes=budget.max_bytes))
     if design is None:
         return ["No student is small and fast enough to improve on this model."]
+    spare = standings.baseline_ms / (budget.speedup or _SPEEDUP_TO_SPARE)
+    design = search.enlarged(design, Budget(max_latency_ms=min(spare, slowest or spare)))
     seconds = deadline - start
     tried = search.short_try(design, seconds)
     while builder.policy.ruling(tried).verdict == Verdict.WITHIN and not budget.speedup:
@@ -91,12 +95,15 @@ def _climb(
             break
         design = smaller[0]
         tried = search.short_try(design, seconds)
+
+    def is_doubtful() -> bool:
+        return has_rival and not any(one.kind == "student" for one in standings.ranked())
+
     drop = tried.comparison.drop
-    is_doubtful = has_rival and not any(one.kind == "student" for one in standings.ranked())
-    if not is_doubtful:
-        search.long_try(design, deadline)
-    elif drop.points - drop.standard_error - _LONG_GAIN <= budget.max_drop:
+    if is_doubtful() and drop.points - drop.standard_error - _LONG_GAIN <= budget.max_drop:
         search.long_try(design, monotonic() + _DOUBTFUL_SHARE * (deadline - monotonic()))
+    if not is_doubtful():
+        search.long_try(design, deadline)
     return []
 
 

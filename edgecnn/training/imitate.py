@@ -18,7 +18,7 @@ from torch.nn import functional
 
 from ..runtime.card import Preprocessing
 from .examples import normalized
-from .probe import fit_ridge, fit_softmax
+from .probe import dense, fit_ridge, fit_softmax
 from .teacher import soft_loss, softened
 from .variations import Varied
 from .views import ViewBank, Views
@@ -189,9 +189,7 @@ def _half_whitening(rows: torch.Tensor) -> nn.Linear:
     variances, directions = torch.linalg.eigh((rows - mean).T.cov(correction=0).cpu())
     variances = variances.clamp(min=0) + _LEAST_VARIANCE * variances.mean() + 1e-12
     matrix = (directions * variances**-0.25 / variances.sqrt().mean().sqrt()).T.to(rows.device)
-    layer = nn.Linear(len(matrix), len(matrix), device="meta")
-    layer.weight, layer.bias = _fixed(matrix), _fixed(-matrix @ mean)
-    return layer
+    return dense(matrix, torch.zeros_like(mean), mean).requires_grad_(False)
 
 
 def _fixed(tensor: torch.Tensor) -> nn.Parameter:

@@ -42,7 +42,7 @@ def fit_softmax(features: torch.Tensor, answers: torch.Tensor, weights: torch.Te
         return loss
 
     search.step(loss_with_gradients)
-    return _dense(matrix.detach() / std, bias.detach(), mean)
+    return dense(matrix.detach() / std, bias.detach(), mean)
 
 
 @torch.no_grad()
@@ -66,10 +66,10 @@ def fit_ridge(features: torch.Tensor, targets: torch.Tensor) -> nn.Linear:
     rows = features - mean
     gram = rows.T @ rows
     gram.diagonal().add_(_RIDGE * gram.diagonal().mean() + 1e-12)
-    return _dense(torch.linalg.solve(gram, rows.T @ (targets - target_mean)).T, target_mean, mean)
+    return dense(torch.linalg.solve(gram, rows.T @ (targets - target_mean)).T, target_mean, mean)
 
 
-def _dense(matrix: torch.Tensor, bias: torch.Tensor, mean: torch.Tensor) -> nn.Linear:
+def dense(matrix: torch.Tensor, bias: torch.Tensor, mean: torch.Tensor) -> nn.Linear:
     """The layer that computes ``matrix @ (x - mean) + bias``."""
     layer = nn.Linear(matrix.shape[1], len(matrix), device="meta")
     layer.weight, layer.bias = nn.Parameter(matrix.contiguous()), nn.Parameter(bias - matrix @ mean)

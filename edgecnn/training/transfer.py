@@ -19,6 +19,9 @@ from .state import Progress
 from .supervised import fit
 
 _FEATURE_BATCH = 4096  # one dense layer needs little memory for each image
+# A step moves the logits in proportion to the number of features, so more than these get a lower
+# rate. At the full rate, a head on VGG16's thousands got a tenth fewer flowers right.
+_USUAL_FEATURES = 512
 
 
 def last_dense(module: nn.Module) -> tuple[str, nn.Linear]:
@@ -84,6 +87,7 @@ def fit_head(
     for parameter in linear.parameters():
         nn.init.zeros_(parameter)
     probe = nn.Sequential(nn.Dropout(settings.dropout or 0), linear)
+    settings = replace(settings, lr=settings.lr * min(1, _USUAL_FEATURES / head.in_features))
     fit(probe, train, val, settings, processes, progress, after_epoch)
     if head.bias is None:
         raise ModelError("transfer learning needs a last layer with a bias")
