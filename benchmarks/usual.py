@@ -23,15 +23,15 @@ STEPS, BATCH, RATE, SMOOTHING = 250, 32, 1e-3, 0.1  # as in the tutorials
 PICTURE_WEIGHTS = (0.05, 0.2, 1, 5, 25)  # against the head's penalty; cross-validation picks one
 
 
-def pretrained(classes):
-    module = timm.create_model(NAME, pretrained=True, num_classes=classes)
+def pretrained(classes, name=NAME):
+    module = timm.create_model(name, pretrained=True, num_classes=classes)
     return module.to(memory_format=torch.channels_last)
 
 
-def fine_tuned(dataset, card, seed):
+def fine_tuned(dataset, card, seed, name=NAME):
     """Every layer, with AdamW in one cycle, random resized crops, flips and label smoothing."""
     torch.manual_seed(seed)
-    module, rule = pretrained(len(card.labels)).train(), card.preprocessing
+    module, rule = pretrained(len(card.labels), name).train(), card.preprocessing
     augment = transforms.Compose(
         [
             transforms.RandomResizedCrop(rule.height),

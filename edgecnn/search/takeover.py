@@ -99,8 +99,7 @@ def _climb(
     def is_doubtful() -> bool:
         return has_rival and not any(one.kind == "student" for one in standings.ranked())
 
-    drop = tried.comparison.drop
-    if is_doubtful() and drop.points - drop.standard_error - _LONG_GAIN <= budget.max_drop:
+    if is_doubtful() and tried.comparison.drop.low - _LONG_GAIN <= budget.max_drop:
         search.long_try(design, monotonic() + _DOUBTFUL_SHARE * (deadline - monotonic()))
     if not is_doubtful():
         search.long_try(design, deadline)

@@ -16,6 +16,7 @@ _MOMENTUM = 0.9  # Muon's 0.95 would average over much of a short run
 _ADAM_BETAS = _MOMENTUM, 0.99
 # Muon's coefficients, which bring the singular values near 1 in this many iterations.
 _QUINTIC, _ITERATIONS = (3.4445, -4.775, 2.0315), 5
+_FAINT = 0.5  # of a layer's typical channel; below it, a channel moves in proportion to its size
 
 
 class Muon(torch.optim.Optimizer):
@@ -39,6 +40,29 @@ class Muon(torch.optim.Optimizer):
                 kernel.sub_(direction.reshape(kernel.shape), alpha=length)
 
 
+class _Damping(torch.optim.Optimizer):
+    """Takes back part of each step for an output channel whose weights are faint.
+
+    A batch norm behind such a channel may amplify it hundreds of times. ResNet-18's first layer has
+    some, and steps of the usual size turn them into noise that distillation never recovers from.
+    """
+
+    def __init__(self, module: nn.Module) -> None:
+        super().__init__(module.parameters(), {"lr": 0})
+        for layer in module.modules():
+            if isinstance(layer, nn.Conv2d | nn.Linear) and layer.weight.requires_grad:
+                sizes = layer.weight.detach().flatten(1).norm(dim=1)
+                kept = (sizes / (_FAINT * sizes.square().mean().sqrt() + 1e-30)).clamp(max=1)
+                for weights in layer.parameters():
+                    share = kept.view(-1, *[1] * (weights.ndim - 1))
+                    self.state[weights] = {"before": weights.detach().clone(), "kept": share}
+
+    @torch.no_grad()
+    def step(self, closure: Any = None) -> Any:
+        for weights, state in self.state.items():
+            weights.copy_(state["before"].lerp_(weights, state["kept"]))
+
+
 def relative_optimizers(module: nn.Module, dtype: torch.dtype) -> list[torch.optim.Optimizer]:
     """Factors differ in scale by orders of magnitude, so each moves by a share of its own size."""
     kernels: list[dict[str, Any]] = []
@@ -47,7 +71,7 @@ def relative_optimizers(module: nn.Module, dtype: torch.dtype) -> list[torch.opt
         group = {"params": [weights], "scale": weights.detach().square().mean().sqrt().item()}
         (kernels if weights.ndim == 4 else others).append(group)
     adam = torch.optim.Adam(others, 0, _ADAM_BETAS, fused=True)
-    return [Muon(kernels, dtype), adam] if kernels else [adam]
+    return [*([Muon(kernels, dtype)] if kernels else []), adam, _Damping(module)]
 
 
 def orthogonalize(matrix: torch.Tensor) -> torch.Tensor:

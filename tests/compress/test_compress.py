@@ -23,7 +23,8 @@ from edgecnn.networks.load import load_network
 from edgecnn.networks.source import fp32_graph
 from edgecnn.networks.weights import checkpoint_bytes
 from edgecnn.support import zoo
-from edgecnn.training.muon import orthogonalize
+from edgecnn.training.loop import Step, take_steps
+from edgecnn.training.muon import orthogonalize, relative_optimizers
 from edgecnn.training.teacher import Teacher
 from tests.helpers import RGB, small_cnn
 
@@ -115,6 +116,24 @@ def test_a_smaller_input_travels_with_the_file(colours, tmp_path):
     assert edgecnn.validate(against=small.module, **options).passed
     found = edgecnn.validate(against=network.module, **options)
     assert (found.failures, found.comparisons[7].agreement) == ((), 100)
+
+
+def test_a_dead_channel_that_its_norm_amplifies_stays_quiet():
+    torch.manual_seed(0)
+    module = nn.Sequential(nn.Conv2d(3, 8, 3), nn.BatchNorm2d(8)).eval()
+    with torch.no_grad():
+        module[0].weight[0] *= 1e-6
+        module[0].bias[0] = module[1].running_var[0] = 0
+    images = torch.randn(16, 3, 8, 8)
+    before = module(images).detach()
+    steps = [Step(torch.randn_like(before), 0.5, 2e-3) for _ in range(10)]
+
+    def loss_of(noise):
+        return (module(images) * noise).mean()
+
+    assert len(list(take_steps(steps, loss_of, relative_optimizers(module, torch.float32)))) == 10
+    moved = (module(images) - before).square().mean((0, 2, 3)).sqrt()
+    assert moved[0] < moved[1:].min()
 
 
 def test_plans_keep_their_limits(studied):

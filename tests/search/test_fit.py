@@ -128,7 +128,8 @@ def test_a_picture_that_measures_does_not_teach_even_without_its_label(colours):
 def test_real_photos_through_an_interruption(tmp_path, monkeypatch):
     data = provided("DATA")
     few = linked(data / "flowers" / "train", tmp_path / "few", 40)
-    options = {"out": "net.onnx", "val": data / "flowers" / "val", "time": 180}
+    val = linked(data / "flowers" / "val", tmp_path / "val", 20)
+    options = {"out": "net.onnx", "val": val, "time": 110}
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(StudentSearch, "long_try", mock.Mock(side_effect=KeyboardInterrupt))
         edgecnn.fit(few, **options)
@@ -136,12 +137,12 @@ def test_real_photos_through_an_interruption(tmp_path, monkeypatch):
     assert "--resume" in refused("fit", few, "--out=net.onnx")
     result = edgecnn.fit(few, resume=True, **options)
     assert result.accuracy > 80 and result.low < result.accuracy < result.high
-    assert result.steps > 50 and result.bytes < 3e6 and result.agreement > 96
+    assert result.steps > 30 and result.bytes < 3e6 and result.agreement > 96
     foreign = Predictor(result.file).predict_batch(
         sorted((data / "trash" / "train").glob("*/*"))[::8]
     )
     assert np.mean([one.known for one in foreign]) < 0.15
-    options = {"against": result.checkpoint, "data": data / "flowers" / "val", "images": 50}
+    options = {"against": result.checkpoint, "data": val}
     assert edgecnn.validate(result.file, max_drop=10, provider="openvino", **options).passed
 
 

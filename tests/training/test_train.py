@@ -11,8 +11,12 @@ from edgecnn.networks.load import load_network
 from edgecnn.networks.weights import read_weights
 from edgecnn.support import zoo
 from edgecnn.training.augment import augment
-from edgecnn.training.hyperparameters import Hyperparameters
-from edgecnn.training.state import StateFile
+from edgecnn.training.examples import Examples
+from edgecnn.training.hyperparameters import Hyperparameters, make_hyperparameters
+from edgecnn.training.processes import Processes
+from edgecnn.training.state import Progress, StateFile
+from edgecnn.training.transfer import fit_head
+from models import vgg
 from tests.helpers import cli, free_port, run, small_cnn
 
 NET = """
@@ -158,6 +162,33 @@ def test_transfer_to_new_classes(colours, tmp_path, mode):
     )
     file = edgecnn.export(model, weights=out, out=tmp_path).fastest
     assert edgecnn.Predictor(file).predict(colours / "green/3.png").label == "green"
+
+
+def test_a_head_on_thousands_of_features_learns_as_well_as_a_narrow_one():
+    torch.manual_seed(0)
+    labels = torch.arange(1200) % 4
+    causes = torch.randn(1200, 64) + 2 * torch.eye(4, 64)[labels]
+
+    def held_out_loss(width):
+        rows = causes.repeat(1, width // 64)
+        train, val = (
+            Examples(lambda batches, x=rows[part]: (x[i] for i in batches), labels[part], 64)
+            for part in (slice(200), slice(200, None))
+        )
+        settings = make_hyperparameters("frozen", {}, {"epochs": 5, "dropout": 0}, 200)
+        module = torch.nn.Sequential(torch.nn.Linear(width, 4))
+        outputs = fit_head(module, train, val, settings, Processes(torch.device("cpu")), Progress())
+        return torch.nn.functional.cross_entropy(outputs, val.labels).item()
+
+    assert held_out_loss(16_384) == pytest.approx(held_out_loss(512), rel=0.05)
+
+
+def test_the_bilinear_head_tells_what_occurs_together_from_what_merely_occurs():
+    together, apart = torch.zeros(2, 1, 16, 1, 2)
+    together[0, :2, 0, 0] = apart[0, 0, 0, 0] = apart[0, 1, 0, 1] = 1
+    assert torch.equal(together.mean((2, 3)), apart.mean((2, 3)))
+    pair = [vgg._bilinear(x, x).view(16, 16)[0, 1] for x in (together, apart)]
+    assert pair[0] > 10 * pair[1]
 
 
 def test_two_processes_learn_what_one_does(data, tmp_path):
