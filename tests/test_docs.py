@@ -14,7 +14,6 @@ from tests.helpers import ROOT, provided, redrawn, run
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 SMALL_BUDGETS = {
-    r"(edgecnn train vgg16 .*)": r"\1 --size 64",
     r"(edgecnn fit .*)": r"\1 --time 1s",
     r"(edgecnn optimize .*)": r"\1 --time 40s",
     r"(edgecnn export vgg16 .*)": r"\1 --size 64 --precision fp32",
