@@ -14,9 +14,7 @@ from tests.helpers import ROOT, provided, redrawn, run
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 SMALL_BUDGETS = {
-    r"(edgecnn fit .*)": r"\1 --time 1s",
-    r"(edgecnn optimize .*)": r"\1 --time 40s",
-    r"(edgecnn export vgg16 .*)": r"\1 --size 64 --precision fp32",
+    r"edgecnn fit ": "edgecnn fit --time 1s ",
     r"(?m)^scripts/.*": "",  # CI runs these itself
 }
 
