@@ -53,6 +53,8 @@ class _Damping(torch.optim.Optimizer):
             if isinstance(layer, nn.Conv2d | nn.Linear) and layer.weight.requires_grad:
                 sizes = layer.weight.detach().flatten(1).norm(dim=1)
                 kept = (sizes / (_FAINT * sizes.square().mean().sqrt() + 1e-30)).clamp(max=1)
+                if kept.min() == 1:
+                    continue
                 for weights in layer.parameters():
                     share = kept.view(-1, *[1] * (weights.ndim - 1))
                     self.state[weights] = {"before": weights.detach().clone(), "kept": share}
