@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import io
 import struct
-from typing import IO
+from typing import IO, Any
 
 from PIL.JpegImagePlugin import JpegImageFile
 
@@ -33,8 +33,9 @@ class Jpeg(JpegImageFile):
         if self.size != (1, 1):
             raise ValueError("it is a JPEG with two sizes")
         self.fp, self._size = file, (width, height)
-        whole = 0, 0, width, height
-        self.tile = [tile._replace(extents=tile.extents and whole) for tile in self.tile]
+        (tile,) = self.tile
+        make: Any = getattr(tile, "_make", tuple)  # a tile has named fields from Pillow 11
+        self.tile = [make((tile[0], tile[1] and (0, 0, width, height), *tile[2:]))]
 
 
 def _header(file: IO[bytes]) -> tuple[bytearray, int]:
