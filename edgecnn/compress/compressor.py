@@ -6,6 +6,7 @@ import copy
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import cached_property
+from itertools import takewhile
 from time import monotonic
 
 import numpy as np
@@ -14,16 +15,20 @@ import torch
 from ..data.pixels import Pixels, in_batches
 from ..networks.edits import chain, describe
 from ..networks.network import Network
-from ..support.progress import track
-from ..training.distill import ReplayBuffer, Student, distill
+from ..networks.stages import split_into_stages
+from ..runtime.errors import first_line
+from ..support.progress import say, track
+from ..training.distill import FEW_IMAGES, PLENTY_OF_IMAGES, ReplayBuffer, Student, distill
 from ..training.examples import image_batches
+from ..training.refit import Stage, refit
 from ..training.start import use_fastest_layout
-from ..training.teacher import Teacher
+from ..training.teacher import Teacher, shrink
 from .factorize import Whitened
 from .layers import Layer, find_layers, narrow_norm, with_replacements
-from .plan import Plan, Spectra
+from .plan import Cut, Plan, Spectra
 from .prune import narrow, rank_channels
 from .resolution import scale_errors, scaled
+from .separable import separable_errors
 from .stand_in import stand_in
 from .statistics import gather
 
@@ -35,6 +40,9 @@ _MOST_BATCHES = 400  # past this, the statistics no longer change a plan
 _FEWEST_SCALE_BATCHES, _MOST_SCALE_BATCHES, _PASSES = 4, 32, 3
 _IMAGES_PER_UNIT = 8  # a dense layer's units each serve a few classes, so on fewer they look idle
 _RELEARNT = 0.1  # the share of the error from pruning dense units that outlasts distillation
+_WEIGHTS_PER_IMAGE = 50  # a layer or a network with more would learn the images by heart
+_REFIT_SHARE = 0.8  # of the training time, where images are few
+_VIEWS_PER_IMAGE = 8  # more are too like the earlier ones to be worth their memory
 
 
 class Compressor:
@@ -49,6 +57,9 @@ class Compressor:
         most_units = len(pixels) / _IMAGES_PER_UNIT
         self.links = [x for x in links if x.producer.is_conv or x.producer.outputs <= most_units]
         self._teacher = Teacher(self._original, kind, device, example)
+        # The layers whose inputs are feature maps, or the last of those flattened.
+        later = self.layers[1:]
+        self._readers = [x for x in later if x.is_conv] + [x for x in later if not x.is_conv][:1]
 
     def _inputs(self, batches: Iterable[np.ndarray]) -> Iterator[torch.Tensor]:
         return image_batches(self._pixels, torch.device("cpu"), batches)
@@ -89,8 +100,11 @@ class Compressor:
         if any(link.consumer is layer for link in self.links):
             self._orders[layer.name], errors = rank_channels(layer, whitened.stats, sensitivity)
             pruned = errors.numpy() * (1 if layer.is_conv or layer.kernel[1] > 1 else _RELEARNT)
-        spatial = whitened.spatial_errors().numpy() if min(layer.kernel) > 1 else None
-        return Spectra(whitened.channel_errors().numpy(), spatial, pruned)
+        spatial = separable = None
+        if min(layer.kernel) > 1:
+            spatial = whitened.spatial_errors().numpy()
+            separable = separable_errors(whitened.weight, whitened.stats, spatial)
+        return Spectra(whitened.channel_errors().numpy(), spatial, separable, pruned)
 
     def _inputs_kept(self, layer: Layer, count: int) -> torch.Tensor:
         return (
@@ -114,19 +128,19 @@ class Compressor:
     @torch.no_grad()
     def cut(self, plan: Plan) -> Student:
         """Prune and factorize as planned."""
-        replacements, kept, reads = {}, {}, {}
+        replacements, kept, reads, sensitivity = {}, {}, {}, {}
         for layer, cut in zip(self.layers, plan.cuts, strict=True):
             reads[layer.name] = self._inputs_kept(layer, cut.inputs)
             outputs = kept[layer.name] = self._outputs_kept(layer, cut.outputs)
-            if (
-                cut.spatial
-                or cut.channel
-                or (cut.inputs, cut.outputs) != (layer.channels, layer.outputs)
-            ):
+            whitened = self._narrowed(layer, cut.inputs, cut.outputs)
+            if layer in self._readers:
+                sensitivity[layer.name] = whitened.sensitivity()
+            if cut != Cut(layer.name, layer.channels, layer.outputs, 0, 0):
                 mean = layer.weight.flatten(1) @ self._stats[layer.name].mean.flatten() + layer.bias
-                whitened = self._narrowed(layer, cut.inputs, cut.outputs)
                 replacements[layer.name] = chain(
-                    whitened.parts(cut.spatial, cut.channel, mean[outputs])
+                    whitened.separable_parts(cut.separable, mean[outputs])
+                    if cut.separable
+                    else whitened.parts(cut.spatial, cut.channel, mean[outputs])
                 )
         for link in self.links:
             if len(outputs := kept[link.producer.name]) < link.producer.outputs:
@@ -134,18 +148,56 @@ class Compressor:
                     replacements[name] = narrow_norm(self._original.get_submodule(name), outputs)
         module = with_replacements(self._original, replacements).eval()
         use_fastest_layout(module, self._example)
-        return Student(module, reads, tuple(replacements), plan.scale)
+        return Student(module, reads, sensitivity, tuple(replacements), plan.scale)
 
     @cached_property
     def _buffer(self) -> ReplayBuffer:
-        later = self.layers[1:]
-        hinted = [x for x in later if x.is_conv][-1:] + [x for x in later if not x.is_conv][:1]
+        hinted = [x for x in self._readers if x.is_conv][-1:]
+        hinted += [x for x in self._readers if not x.is_conv]
         return ReplayBuffer(
             self._teacher, self._pixels, {x.name: self._sensitivity[x.name] for x in hinted}
         )
 
     def distill(self, student: Student, seconds: float) -> int:
-        return distill(student, self._buffer, seconds)
+        """Train in place for about `seconds`, and return the number of steps."""
+        end, module = monotonic() + seconds, student.module.to(self._teacher.device)
+        most = _WEIGHTS_PER_IMAGE * len(self._pixels)
+        for weights in module.parameters():  # a convolution gets many examples from each image
+            weights.requires_grad_(weights.ndim != 2 or weights.numel() <= most)
+        if sum(weights.numel() for weights in module.parameters()) <= most:
+            steps = distill(student, self._buffer, PLENTY_OF_IMAGES, seconds)
+        else:
+            steps = self._refit(student, _REFIT_SHARE * seconds)
+            steps += distill(student, self._buffer, FEW_IMAGES, end - monotonic())
+        module.cpu().requires_grad_(False)
+        return steps
+
+    def _refit(self, student: Student, seconds: float) -> int:
+        if not self._teacher_stages:
+            return 0
+        ours = split_into_stages(student.module, [layer.name for layer in self.layers])
+        stages = [
+            Stage(
+                theirs, ours[x.name], student.kept[x.name], x.channels, student.sensitivity[x.name]
+            )
+            for x, theirs in self._teacher_stages
+        ]
+        buffer, most_views = self._buffer, _VIEWS_PER_IMAGE * len(self._pixels)
+        views = (one for batch in buffer.fresh for one in shrink(batch, student.scale).split(1))
+        held_out = shrink(buffer.held_out, student.scale)
+        return refit(stages, self._teacher, held_out, views, most_views, seconds)
+
+    @cached_property
+    def _teacher_stages(self) -> list[tuple[Layer, torch.nn.Module]]:
+        """Each with the layer that reads it, up to the first dense one."""
+        layers = {layer.name: layer for layer in self.layers}
+        try:
+            stages = split_into_stages(self._teacher.module, layers)
+        except Exception as error:  # the user's own code, which may branch on a tensor
+            say(f"The model cannot be refitted in stages, only as a whole ({first_line(error)})")
+            return []
+        found = [(layers[name], stage) for name, stage in stages.items()]
+        return list(takewhile(lambda pair: pair[0] in self._readers, found))
 
     def as_network(self, student: Student) -> Network:
         """The student, with a card that says how to rebuild it."""

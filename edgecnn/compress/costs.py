@@ -23,12 +23,16 @@ _FIXED_COST_IN_A_MODEL = 1 / 8
 
 
 class Shape(NamedTuple):
-    """One convolution, or a dense layer as one with a single position. Fields may be arrays."""
+    """One convolution, or a dense layer as one with a single position. Fields may be arrays.
+
+    `inputs` counts those of each output, so it is 1 if the layer `is_depthwise`.
+    """
 
     inputs: Any
     outputs: Any
     kernel: tuple[int, int]
     size: tuple[int, int]
+    is_depthwise: bool = False
 
     @property
     def weights(self) -> Any:
@@ -39,9 +43,10 @@ class Shape(NamedTuple):
         return self._replace(size=(height, width))
 
     def work(self) -> np.ndarray:
-        """Arithmetic, patches read, outputs written, weights read, and the call itself."""
+        """Arithmetic of each kind, patches read, outputs written, weights read, and the call."""
         area, patch = self.size[0] * self.size[1], self.inputs * self.kernel[0] * self.kernel[1]
-        terms = self.weights * area, patch * area, self.outputs * area, self.weights, 1.0
+        arithmetic = (0, self.weights * area) if self.is_depthwise else (self.weights * area, 0)
+        terms = *arithmetic, patch * area, self.outputs * area, self.weights, 1.0
         return np.stack(np.broadcast_arrays(*terms), -1).astype(float)
 
 
@@ -55,7 +60,8 @@ class CostModel:
         timed = measure_latency(calls, _SECONDS_PER_SHAPE)
         # Divided by its time, each row counts by its relative error.
         work = np.array([shape.work() / timed[shape].p50 for shape in shapes])
-        self._rates = nnls(work / work.max(0), np.ones(len(work)))[0] / work.max(0)
+        units = work.max(0) + 1e-30  # a model may have no use for a depthwise layer
+        self._rates = nnls(work / units, np.ones(len(work)))[0] / units
         self._rates[-1] = min(self._rates[-1], timed[idle].p50) * _FIXED_COST_IN_A_MODEL
 
     def milliseconds(self, shape: Shape) -> np.ndarray:
@@ -64,7 +70,8 @@ class CostModel:
 
 def _single_layer(shape: Shape, precision: str, target: Target) -> Callable[[], object]:
     """A call that runs one such layer in the layout that its kernel prefers."""
-    dtype, dense = _TYPES[precision], shape.size == (1, 1)
+    dtype, dense = _TYPES[precision], shape.size == (1, 1) and not shape.is_depthwise
+    groups = shape.outputs if shape.is_depthwise else 1
     sides = [size + kernel - 1 for size, kernel in zip(shape.size, shape.kernel, strict=True)]
     if dense:
         example = np.ones((1, shape.weights // shape.outputs), dtype)
@@ -72,10 +79,8 @@ def _single_layer(shape: Shape, precision: str, target: Target) -> Callable[[], 
             (example.shape[1], shape.outputs), np.int8 if precision == "int8" else dtype
         )
     else:
-        channels_last = precision == "int8"
-        example = np.ones(
-            (1, *sides, shape.inputs) if channels_last else (1, shape.inputs, *sides), dtype
-        )
+        channels_last, inputs = precision == "int8", groups * shape.inputs
+        example = np.ones((1, *sides, inputs) if channels_last else (1, inputs, *sides), dtype)
         weight = np.ones(
             (shape.outputs, shape.inputs, *shape.kernel), np.int8 if channels_last else dtype
         )
@@ -95,10 +100,10 @@ def _single_layer(shape: Shape, precision: str, target: Target) -> Callable[[], 
         if dense:
             y = step("QLinearMatMul", x, *rest)
         else:  # ONNX Runtime cancels these two against its own change of layout
-            y = step("QLinearConv", step("Transpose", x, perm=[0, 3, 1, 2]), *rest)
+            y = step("QLinearConv", step("Transpose", x, perm=[0, 3, 1, 2]), *rest, group=groups)
             y = step("Transpose", y, perm=[0, 2, 3, 1])
     else:
-        y = step("MatMul" if dense else "Conv", x, w)
+        y = step("MatMul", x, w) if dense else step("Conv", x, w, group=groups)
     y.type = x.type
     graph.outputs.append(y)
     content = ir.to_proto(ir.Model(graph, ir_version=IR_VERSION)).SerializeToString()

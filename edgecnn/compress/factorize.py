@@ -6,6 +6,8 @@ change is the error that it causes, so a truncated SVD is the best cut. Two cuts
     channel:  k x k to q channels, then 1 x 1                (the only one for dense layers)
     spatial:  k x 1 to r channels, then 1 x k
     both:     k x 1 to r, 1 x k to q, then 1 x 1
+
+A third, with a depthwise layer in the middle, is in `separable`.
 """
 
 from __future__ import annotations
@@ -16,6 +18,7 @@ import torch
 from torch import nn
 
 from .layers import Layer
+from .separable import separable_factors
 from .statistics import Statistics
 
 _LEAST_ENERGY = 1e-6  # of the largest: fp32 resolves no less, and a factor must not be scaled to 0
@@ -83,16 +86,22 @@ class Whitened:
             factors = [(weight, "hw"), *last]
         return self._with_biases(factors, mean_output)
 
+    def separable_parts(self, rank: int, mean_output: torch.Tensor) -> list[nn.Module]:
+        factors = separable_factors(self.weight, self.stats, rank)
+        return self._with_biases(list(zip(factors, ("", "hw", ""), strict=True)), mean_output)
+
     def _with_biases(
         self, factors: list[tuple[torch.Tensor, str]], mean_output: torch.Tensor
     ) -> list[nn.Module]:
         """Only the last factor has a bias: one in the first would differ from the zero padding."""
-        mean = self.stats.mean[None]
-        for weight, _ in factors:
-            mean = nn.functional.conv2d(mean, weight)
-        biases = [torch.zeros(len(weight)) for weight, _ in factors[:-1]]
-        biases.append(mean_output - mean.flatten())
-        return [self.layer.part(w, b, axes) for (w, axes), b in zip(factors, biases, strict=True)]
+        mean, parts = self.stats.mean[None], []
+        for number, (weight, axes) in enumerate(factors, 1):
+            groups = mean.shape[1] // weight.shape[1]
+            mean = nn.functional.conv2d(mean, weight, groups=groups)
+            is_last = number == len(factors)
+            bias = mean_output - mean.flatten() if is_last else torch.zeros(len(weight))
+            parts.append(self.layer.part(weight, bias, axes, groups))
+        return parts
 
 
 def _spectrum(matrix: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:

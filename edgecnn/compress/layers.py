@@ -55,7 +55,9 @@ class Layer:
         bias = self.module.bias
         return torch.zeros(self.outputs) if bias is None else bias.detach()
 
-    def part(self, weight: torch.Tensor, bias: torch.Tensor, axes: str = "hw") -> nn.Module:
+    def part(
+        self, weight: torch.Tensor, bias: torch.Tensor, axes: str = "hw", groups: int = 1
+    ) -> nn.Module:
         """A layer of this kind with these weights, which strides and pads along `axes` only."""
         part: Any
         if self.is_conv:
@@ -65,9 +67,9 @@ class Layer:
                 )
                 for pair, idle in ((self.module.stride, 1), (self.module.padding, 0))
             )
-            sizes: Any = (weight.shape[1], len(weight), tuple(weight.shape[2:]), stride, padding)
+            sizes: Any = (len(weight), tuple(weight.shape[2:]), stride, padding, 1, groups)
             with torch.device("meta"):
-                part = nn.Conv2d(*sizes)
+                part = nn.Conv2d(groups * weight.shape[1], *sizes)
         else:
             weight = weight.flatten(1)
             part = nn.Linear(weight.shape[1], len(weight), device="meta")

@@ -6,21 +6,25 @@ the price is found by bisection. A limit on size adds a second price.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cache
+from typing import Any
 
 import numpy as np
 
 from .costs import CostModel, Shape
 from .layers import Layer, Link
+from .separable import useful_ranks
 
-# Many cuts together cause about this much more error than their predictions add up to.
-_COMPOUNDING = 5
+# Once refitted, a cut convolution causes about this many times its predicted error, since errors at
+# neighbouring places are alike. A dense layer's prediction holds as it is.
+_COMPOUNDING = 2
 # How many values to try. Widths are searched for each pair of layers in turn, so they get fewest.
-_WIDTHS, _CHANNEL_RANKS, _SPATIAL_RANKS = 12, 24, 32
+_WIDTHS, _CHANNEL_RANKS, _SPATIAL_RANKS, _SEPARABLE_RANKS = 12, 24, 32, 48
 _NARROWEST = 1 / 40  # of a layer's width; nothing useful survives below that
-_MOST_TIMED_SHAPES = 40  # eight for each rate that the cost model fits
+_MOST_TIMED_SHAPES = 48  # eight for each rate that the cost model fits
 # Prices are bisected between these powers of ten. Time needs more steps, as plans aim at it.
 _LOWEST_PRICE, _HIGHEST_PRICE, _TIME_STEPS, _SIZE_STEPS = -7.0, 3.0, 12, 9
 
@@ -31,18 +35,23 @@ class Spectra:
 
     channel: np.ndarray
     spatial: np.ndarray | None
+    separable: np.ndarray | None
     pruned: np.ndarray | None
 
 
 @dataclass(frozen=True)
 class Cut:
-    """A layer's widths and ranks. A rank of 0 means that it is not factorized that way."""
+    """A layer's widths and ranks. A rank of 0 means that it is not factorized that way.
+
+    A layer with a `separable` rank has neither of the others.
+    """
 
     layer: str
     inputs: int
     outputs: int
     spatial: int
     channel: int
+    separable: int = 0
 
 
 @dataclass(frozen=True)
@@ -78,6 +87,14 @@ def shapes(
     return found if channel is None else [*found, Shape(channel, outputs, (1, 1), layer.out_size)]
 
 
+def separable_shapes(layer: Layer, inputs: int, outputs: int, rank: object) -> list[Shape]:
+    return [
+        Shape(inputs, rank, (1, 1), layer.in_size),
+        Shape(1, rank, layer.kernel, layer.out_size, is_depthwise=True),
+        Shape(rank, outputs, (1, 1), layer.out_size),
+    ]
+
+
 def typical_shapes(layers: list[Layer]) -> list[Shape]:
     """A sample of the shapes that plans will hold, for the cost model to time."""
     random, found = np.random.default_rng(0), []
@@ -88,6 +105,7 @@ def typical_shapes(layers: list[Layer]) -> list[Shape]:
         found += shapes(layer, layer.channels, layer.outputs, None, rank)
         if min(layer.kernel) > 1:
             found += shapes(layer, layer.channels, layer.outputs, rank, None)
+            found += separable_shapes(layer, layer.channels, layer.outputs, rank)
     found = list(dict.fromkeys(found))
     return [found[i] for i in sorted(random.permutation(len(found))[:_MOST_TIMED_SHAPES])]
 
@@ -137,31 +155,39 @@ class Planner:
             errors = self._spectra[second.name].pruned
             assert errors is not None
             totals = {
-                width: errors[width]
+                width: _compounding(second) * errors[width]
                 + best(first, widths[first][0], width)[0]
                 + best(second, width, widths[second][1])[0]
                 for width in [first.outputs, *levels(first.outputs, _WIDTHS).tolist()]
             }
             widths[first][1] = widths[second][0] = min(totals, key=totals.__getitem__)
-            pruning[link] = errors[widths[first][1]]
+            pruning[link] = _compounding(second) * errors[widths[first][1]]
         rows = {layer: best(layer, *widths[layer])[1] for layer in self._layers}
         cuts = tuple(Cut(x.name, *widths[x], *map(int, row[3:])) for x, row in rows.items())
-        error, milliseconds, weights, _, _ = sum(rows.values(), np.zeros(5))
-        error = _COMPOUNDING * (error + sum(pruning.values())) + self._scale_error
+        error, milliseconds, weights = sum((row[:3] for row in rows.values()), np.zeros(3))
+        error += sum(pruning.values()) + self._scale_error
         return Plan(cuts, self.scale, float(milliseconds), float(weights), float(error))
 
     def _make_menu(self, layer: Layer, inputs: int, outputs: int) -> np.ndarray:
-        """A row for each way to cut the layer: error, time, weights, spatial and channel rank."""
+        """A row for each way to cut the layer: error, time, weights, and a `Cut`'s ranks."""
         spectra, rows = self._spectra[layer.name], []
+
+        def add(error: Any, factors: list[Shape], *ranks: object) -> None:
+            time = sum(self._costs.milliseconds(shape.scaled(self.scale)) for shape in factors)
+            weights = sum(shape.weights for shape in factors)
+            columns: Any = _compounding(layer) * error, time, weights, *ranks
+            rows.append(np.stack(np.broadcast_arrays(*columns), -1).reshape(-1, len(columns)))
+
         for spatial, channel in self._cuts(layer, inputs, outputs):
             factors = shapes(layer, inputs, outputs, spatial, channel)
             error = 0 if channel is None else spectra.channel[channel]
             if spatial is not None and spectra.spatial is not None:
                 error = error + spectra.spatial[spatial]
-            time = sum(self._costs.milliseconds(shape.scaled(self.scale)) for shape in factors)
-            ranks = [0 if rank is None else rank for rank in (spatial, channel)]
-            columns = np.broadcast_arrays(error, time, sum(s.weights for s in factors), *ranks)
-            rows.append(np.stack(columns, -1).reshape(-1, 5))
+            add(error, factors, *(0 if rank is None else rank for rank in (spatial, channel)), 0)
+        if spectra.separable is not None:
+            ranks = levels(useful_ranks(outputs, inputs, math.prod(layer.kernel)), _SEPARABLE_RANKS)
+            factors = separable_shapes(layer, inputs, outputs, ranks)
+            add(spectra.separable[ranks], factors, 0, 0, ranks)
         return np.concatenate(rows)
 
     def _cuts(
@@ -176,6 +202,10 @@ class Planner:
             yield spatial, None
             r, q = (grid.ravel() for grid in np.meshgrid(spatial, channel))
             yield r[r <= q * width], q[r <= q * width]
+
+
+def _compounding(layer: Layer) -> float:
+    return _COMPOUNDING if layer.is_conv else 1
 
 
 def _cheapest(at: Callable[[float], Plan], fits: Callable[[Plan], bool], steps: int) -> Plan:

@@ -9,11 +9,6 @@ from .layers import Layer
 from .statistics import Statistics
 
 
-def _channel_covariance(layer: Layer, stats: Statistics) -> torch.Tensor:
-    blocks = stats.rows.view(layer.channels, layer.kernel[0], layer.channels, layer.kernel[0])
-    return blocks.diagonal(dim1=1, dim2=3).mean(2)
-
-
 def rank_channels(
     layer: Layer, stats: Statistics, sensitivity: torch.Tensor
 ) -> tuple[torch.Tensor, torch.Tensor]:
@@ -23,7 +18,7 @@ def rank_channels(
     step keeps the channel that explains most of what is left, as a pivoted Cholesky would.
     """
     count = layer.channels
-    left = _channel_covariance(layer, stats).double()
+    left = stats.channels.double()
     weighted = sensitivity.double() @ left
     order, gains = torch.zeros(count, dtype=torch.long), torch.zeros(count, dtype=left.dtype)
     for step in range(count):
@@ -45,7 +40,7 @@ def narrow(
     if len(outputs) < layer.outputs:
         weight = weight[outputs]
     if len(inputs) < layer.channels:
-        covariance = _channel_covariance(layer, stats)
+        covariance = stats.channels
         mixing = torch.linalg.solve(covariance[inputs][:, inputs], covariance[inputs])
         weight = torch.einsum("nchw,kc->nkhw", weight, mixing)
     rows = (inputs[:, None] * height + torch.arange(height)).flatten()

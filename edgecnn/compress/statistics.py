@@ -34,6 +34,12 @@ class Statistics:
     columns: torch.Tensor
     gradients: torch.Tensor
 
+    @property
+    def channels(self) -> torch.Tensor:
+        """The covariance of the input channels at one place."""
+        count, height, _ = self.mean.shape
+        return self.rows.view(count, height, count, height).diagonal(dim1=1, dim2=3).mean(2)
+
 
 def gather(
     teacher: Teacher, layers: list[Layer], batches: Iterable[torch.Tensor], positions: int

@@ -10,7 +10,10 @@ from torch import nn
 from ..runtime.errors import ModelError, first_line
 
 _KINDS: dict[str, tuple[type[nn.Module], tuple[str, ...]]] = {
-    "conv": (nn.Conv2d, ("in_channels", "out_channels", "kernel_size", "stride", "padding")),
+    "conv": (
+        nn.Conv2d,
+        ("in_channels", "out_channels", "kernel_size", "stride", "padding", "groups"),
+    ),
     "dense": (nn.Linear, ("in_features", "out_features")),
     "norm": (nn.BatchNorm2d, ("num_features", "eps")),
 }
@@ -43,5 +46,5 @@ def apply_edits(module: nn.Module, edits: dict[str, list[dict[str, Any]]]) -> No
 
 def _layer(part: dict[str, Any]) -> nn.Module:
     cls, fields = _KINDS[part["kind"]]
-    values = {field: part[field] for field in fields}
+    values = {field: part[field] for field in fields if field in part}
     return cls(**{key: tuple(x) if isinstance(x, list) else x for key, x in values.items()})

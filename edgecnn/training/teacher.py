@@ -68,5 +68,9 @@ class Teacher(nn.Module):
             say(f"Distilling in float32, which is slower ({first_line(error)})")
             self.module, self.dtype = copy.deepcopy(original).to(device), torch.float32
 
+    def precision(self) -> torch.autocast:
+        """Within this, a float32 student computes in the teacher's type."""
+        return torch.autocast(self.device.type, torch.bfloat16, self.dtype == torch.bfloat16)
+
     def forward(self, images: torch.Tensor) -> torch.Tensor:
         return as_logits(self.module(images.to(self.device, self.dtype)), self.kind)
