@@ -151,7 +151,7 @@ def optimize(
             )
             del exporter  # and its graph
             builder = Builder(
-                source, roles, budget, folder, calibration_count(rule, is_search=True), known=known
+                source, roles, budget, folder, calibration_count(rule, time), known=known
             )
             builder.tries, builder.notes = max(journal.tries, tries), notes
             standings = Standings(journal, files, target, lambda: builder.policy)

@@ -46,7 +46,7 @@ class Whitened:
 
     def sensitivity(self) -> torch.Tensor:
         """``[channels, channels]``: how errors in the input channels reach the answer."""
-        taps = self._half.flatten(0, 1).view(-1, self.layer.channels, self.layer.kernel[0])
+        taps = self._half.flatten(0, 1).view(-1, *self.weight.shape[1:3])
         taps = taps.transpose(1, 2).flatten(0, 1)
         return taps.T @ taps
 

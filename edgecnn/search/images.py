@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import replace
 from time import perf_counter
 
@@ -15,7 +16,7 @@ from ..runtime.card import Preprocessing
 from ..support.outputs import PathLike
 
 # The error of int8 levels off by 512 photos, or 1,000 small pictures. A search calibrates many
-# networks, and makes do with 32 photos.
+# networks, and makes do with a batch for each minute that it has, or 32 photos at least.
 _EXPORT_BATCHES, _SEARCH_BATCHES, _MOST_CALIBRATION = 128, 8, 1000
 # 1,000 images can prove the default budget. Small pictures are quick, so they come in more.
 _ENOUGH_TO_PROVE, _VALIDATION_BATCHES, _MOST_VALIDATION = 1000, 64, 10_000
@@ -25,8 +26,9 @@ _MOST_TRAINING = 100_000  # more than a search has the time to see
 _VALIDATING, _FEWEST_VALIDATION = 0.04, 32
 
 
-def calibration_count(rule: Preprocessing, is_search: bool = False) -> int:
-    return min((_SEARCH_BATCHES if is_search else _EXPORT_BATCHES) * rule.batch, _MOST_CALIBRATION)
+def calibration_count(rule: Preprocessing, search_seconds: float = math.inf) -> int:
+    batches = int(min(max(search_seconds / 60, _SEARCH_BATCHES), _EXPORT_BATCHES))
+    return min(batches * rule.batch, _MOST_CALIBRATION)
 
 
 def export_roles(

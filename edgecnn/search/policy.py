@@ -135,6 +135,9 @@ def _likely_drop(candidate: Candidate) -> float:
 
 
 def _continues(later: Candidate, earlier: Candidate) -> bool:
-    """Whether it is the same student after more steps, which a few images cannot outvote."""
-    is_same = later.kind == "student" and later.recipe.student == earlier.recipe.student
+    """Whether it is the same network after more steps, which a few images cannot outvote."""
+    if later.kind == "student":
+        is_same = later.recipe.student == earlier.recipe.student
+    else:
+        is_same = later.recipe.architecture == earlier.recipe.architecture
     return is_same and later.distilled_steps > earlier.distilled_steps
