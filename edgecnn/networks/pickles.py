@@ -17,10 +17,10 @@ from typing import IO, Any
 import torch
 
 from ..runtime.errors import ModelError, first_line
+from .old_pickles import read_old_pickle
 
 # The file has these under their Python 2 names, such as `xrange`, and PyTorch asks by today's.
 _RENAMED = {f"{module.__name__}.{name}" for module in (builtins, copyreg) for name in dir(module)}
-_OLD_PICKLES = 4  # in the format before PyTorch 1.6: three of headers, and then the content
 
 
 class _NoAttributes(dict[str, Any]):
@@ -47,22 +47,32 @@ def _empty_list(*_: Any) -> list[Any]:
 def read_pickle(path: Path) -> dict[str, torch.Tensor]:
     """Every tensor but the optimizer's, under its keys joined by dots."""
     try:
-        stand_ins: Any = [
-            (_empty_list if name.endswith(".deque") else _StandIn, name)
-            for name in _names(path) | _RENAMED
-        ]
-        with warnings.catch_warnings(action="ignore"), torch.serialization.safe_globals(stand_ins):
-            tensors = dict(_tensors(torch.load(path, "cpu", weights_only=True), "", set()))
-    except pickle.UnpicklingError as error:
-        named = re.search(r"GLOBAL (\S+)", str(error))
-        raise _unsafe(
-            path, f"it calls for {named[1]}" if named else "it needs more than pickle protocol 2"
-        ) from error
+        tensors = dict(_tensors(_content(path), "", set()))
+    except ModelError:
+        raise
     except Exception as error:  # a damaged archive or pickle can raise nearly anything
         raise ModelError(f"{path}: not a PyTorch weights file ({first_line(error)})") from error
     if not tensors:
         raise _unsafe(path, "it has no state dict")
     return tensors
+
+
+def _content(path: Path) -> Any:
+    if not zipfile.is_zipfile(path):
+        with path.open("rb") as file:
+            return read_old_pickle(file, path.stat().st_size)
+    stand_ins: Any = [
+        (_empty_list if name.endswith(".deque") else _StandIn, name)
+        for name in _names(path) | _RENAMED
+    ]
+    try:
+        with warnings.catch_warnings(action="ignore"), torch.serialization.safe_globals(stand_ins):
+            return torch.load(path, "cpu", weights_only=True)
+    except pickle.UnpicklingError as error:
+        named = re.search(r"GLOBAL (\S+)", str(error))
+        raise _unsafe(
+            path, f"it calls for {named[1]}" if named else "it needs more than pickle protocol 2"
+        ) from error
 
 
 def _unsafe(path: Path, cause: str) -> ModelError:
@@ -74,9 +84,6 @@ def _unsafe(path: Path, cause: str) -> ModelError:
 
 def _names(path: Path) -> set[str]:
     """The classes and functions that the file names."""
-    if not zipfile.is_zipfile(path):
-        with path.open("rb") as file:
-            return {name for _ in range(_OLD_PICKLES) for name in _globals(file)}
     with zipfile.ZipFile(path) as archive:
         content = next(name for name in archive.namelist() if name.endswith("/data.pkl"))
         with archive.open(content) as inner:

@@ -6,10 +6,13 @@ import pathlib
 import numpy as np
 import pytest
 import torch
+from hypothesis import given
+from hypothesis import strategies as st
 
 import edgecnn
 from edgecnn import ModelError
 from edgecnn.networks.load import load_network
+from edgecnn.networks.pickles import read_pickle
 from tests.helpers import RGB, ROOT, cli, small_cnn
 
 FACTORY, DESCRIBED = f"{ROOT}/tests/helpers.py:small_cnn", {**RGB, "labels": "a,b,c"}
@@ -17,6 +20,7 @@ RIGHT = small_cnn().state_dict()
 WRONG = {key: value + 1 for key, value in RIGHT.items()}
 LEARNT = {key: value.detach() for key, value in small_cnn().named_parameters()}
 STALE = RIGHT | {key: WRONG[key] for key in LEARNT}
+OLD = {"_use_new_zipfile_serialization": False}
 OPTIMIZER = {"state": {0: {"exp_avg": torch.ones(3)}}, "param_groups": [{"lr": 0.1}]}
 
 
@@ -117,4 +121,23 @@ def test_nothing_in_the_file_runs(tmp_path):
     for content in ({"model": RIGHT, "x": Payload(os.mkdir, (marker,))}, small_cnn()):
         with pytest.raises(ModelError, match="could run code"):
             loaded(tmp_path, content)
+    assert is_right(loaded(tmp_path, {"model": RIGHT, "x": Payload(os.mkdir, (marker,))}, OLD))
+    with pytest.raises(ModelError, match="could run code"):
+        loaded(tmp_path, small_cnn(), OLD)
     assert not os.path.exists(marker)  # noqa: PTH110
+
+
+@given(
+    st.lists(st.integers(0, 3), min_size=1, max_size=3),
+    st.sampled_from([torch.bool, torch.int64, torch.bfloat16, torch.float32, torch.float64]),
+    st.floats(0, 0.999),
+)
+def test_the_old_format_opens_whole_or_not_at_all(tmp_path_factory, shape, dtype, share):
+    path, whole = tmp_path_factory.mktemp("old") / "w.pth", (9 * torch.randn(shape)).to(dtype)
+    state = {"whole": whole, "view": whole[1:].transpose(0, -1), "number": torch.tensor(3)}
+    state["parameter"] = torch.nn.Parameter(torch.randn(2))
+    torch.save(state, path, **OLD)
+    torch.testing.assert_close(read_pickle(path), state, atol=0, rtol=0)
+    path.write_bytes(path.read_bytes()[: int(share * path.stat().st_size)])
+    with pytest.raises(ModelError, match="not a PyTorch weights file"):
+        read_pickle(path)
