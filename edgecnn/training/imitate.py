@@ -186,9 +186,10 @@ class _Pull(torch.optim.Optimizer):
 def _half_whitening(rows: torch.Tensor) -> nn.Linear:
     """Halfway to equal variances, so that a few strong directions are not all that is learnt."""
     mean = rows.mean(0)
-    variances, directions = torch.linalg.eigh((rows - mean).T.cov(correction=0).cpu())
+    # Few pictures leave most variances at zero, on which the solver can fail in single precision.
+    variances, directions = torch.linalg.eigh((rows - mean).cpu().double().T.cov(correction=0))
     variances = variances.clamp(min=0) + _LEAST_VARIANCE * variances.mean() + 1e-12
-    matrix = (directions * variances**-0.25 / variances.sqrt().mean().sqrt()).T.to(rows.device)
+    matrix = (directions * variances**-0.25 / variances.sqrt().mean().sqrt()).T.to(rows)
     return dense(matrix, torch.zeros_like(mean), mean).requires_grad_(False)
 
 
