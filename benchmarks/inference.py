@@ -20,6 +20,7 @@ from edgecnn.data.split import sample
 from edgecnn.evaluate.compare import compare
 from edgecnn.measure.machine import this_machine
 from edgecnn.networks.load import load_network
+from edgecnn.runtime.result import to_probabilities
 from edgecnn.support.units import duration, percent, size
 
 parser = argparse.ArgumentParser(description=__doc__)
@@ -59,10 +60,19 @@ def best(calls, rule):
     return fastest([partial(call, batches[rule]) for call in calls]).func
 
 
-for name in dict.fromkeys(["ort-fp32", *args.peers]):  # the first is the reference
+for name in dict.fromkeys(["ort-fp32", *args.peers]):
     file, calls = ENGINES[name](peers)
     # `partial` flattens a partial, so PyTorch's calls are wrapped to keep their module.
     entries[name] = file, best([lambda x, call=call: call(x) for call in calls], rule), rule
+
+
+def original_probabilities():
+    """The network's own for the report images, which are kept too."""
+    kept = work / f"{hashlib.sha256(stored_hashes(report).tobytes()).hexdigest()[:16]}.npy"
+    if not kept.exists():
+        outputs = np.concatenate(list(map(network.run, prepared[rule].batches("The original"))))
+        np.save(kept, to_probabilities(outputs, network.card.output))
+    return np.load(kept)
 
 
 def answers(name):
@@ -80,19 +90,25 @@ def answers(name):
 
 
 times = race({n: partial(call, batches[r]) for n, (_, call, r) in entries.items()}, args.rounds)
-reference, rows = answers("ort-fp32"), []
+reference, rows = original_probabilities(), []
 for name, (file, call, own) in entries.items():
-    figures = ("-",) * 3
-    if name in ("openvino-float", "ncnn", "pytorch"):  # the float network again: check a few
+    figures = percent(100 * np.mean(reference.argmax(1) == report.labels)), "-", "-", "-"
+    if name in (
+        "ort-fp32",
+        "openvino-float",
+        "ncnn",
+        "pytorch",
+    ):  # the float network again: check a few
         few = np.concatenate(
             [call(prepared[own].take(np.arange(args.batch) + i)) for i in range(8)]
         )
         assert (few[:: args.batch] == reference[:8].argmax(1)).sum() >= 7, f"{name} is set up wrong"
     else:
         found = compare(reference, answers(name), "probabilities", report.labels)
-        figures = percent(found.accuracy), percent(found.agreement), found.drop
+        figures = percent(found.accuracy), percent(found.agreement), found.drop, found.estimate
     latency = duration(1e3 * np.median(times[name]) / args.batch)
     speed = ratio(times[name], times[args.files[0].name])
     rows.append((name, latency, speed, size(file.stat().st_size) if file else "-", *figures))
-print_table(("Engine", "Per image", "Time / ours", "Size", "Top-1", "Agreement", "Drop"), rows)
+columns = "Engine", "Per image", "Time / ours", "Size", "Top-1", "Agreement", "Drop", "Estimate"
+print_table(columns, rows)
 print(f"Batch {args.batch}, {args.rounds} rounds, {len(report):,} images. {this_machine()}")

@@ -183,7 +183,7 @@ class CutSearch:
         if not drafts:
             return
         fitting = [draft for draft in drafts if draft.fits] or drafts
-        enough = [draft for draft in fitting if self._speed(draft) >= speedup]
+        enough = [draft for draft in fitting if self._speed(draft) >= least]
         chosen = (
             min(enough, key=lambda one: one.plan.error) if enough else max(fitting, key=self._speed)
         )

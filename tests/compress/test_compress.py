@@ -51,6 +51,26 @@ def test_factors_of_full_rank_are_the_layer(kernel, stride, padding, spatial, ch
     torch.testing.assert_close(nn.Sequential(*parts)(x), module[0](x), atol=2e-3, rtol=0)
 
 
+@settings(max_examples=15)
+@given(st.tuples(st.integers(2, 4), st.integers(2, 3)), st.integers(1, 2), st.integers(0, 1))
+def test_a_separable_layer_is_found_again(kernel, stride, padding):
+    torch.manual_seed(0)
+    layer, x = nn.Conv2d(8, 10, kernel, stride, padding), torch.randn(16, 8, 9, 8) + 1
+    factors = torch.randn(10, 3), torch.randn(8, 3), torch.randn(3, *kernel)
+    # Small logits keep every class likely, so that the fit cares for every output.
+    layer.weight.data, layer.bias.data = (
+        torch.einsum("nr,cr,rhw->nchw", *factors) / 99,
+        0 * layer.bias,
+    )
+    module = nn.Sequential(layer, nn.Flatten())
+    [found], _ = find_layers(module, x)
+    stats = gather(Teacher(module, "logits", torch.device("cpu"), x), [found], [x], 50)["0"]
+    mean = found.weight.flatten(1) @ stats.mean.flatten() + found.bias
+    parts = nn.Sequential(*Whitened(found, found.weight, stats).separable_parts(5, mean))
+    assert [part.groups for part in parts] == [1, 5, 1]
+    assert (parts(x) - layer(x)).norm() < 0.02 * layer(x).norm()
+
+
 def test_residual_channels_are_not_pruned():
     torch.manual_seed(0)
     _, links = find_layers(torchvision.models.resnet18().eval(), torch.randn(1, 3, 32, 32))
@@ -141,7 +161,7 @@ def test_plans_keep_their_limits(studied):
 
     class Arithmetic:
         def milliseconds(self, shape):
-            return shape.work()[..., 0]
+            return shape.work()[..., :2].sum(-1)
 
     planner = Planner(compressor.layers, compressor.links, spectra, Arithmetic())
     assert planner.original.weights == 44_426 - 236  # without the biases

@@ -126,6 +126,14 @@ def test_a_speedup_takes_the_mildest_plan_of_those_that_time_alike(monkeypatch, 
     assert run.candidates[-1].recipe.distill_seconds > 900 and run.now <= 1000
 
 
+def test_a_speedup_is_not_staked_on_a_plan_that_only_just_reaches_it(monkeypatch, tmp_path):
+    def speed_of(aim):
+        return 2.01 if aim < 2.05 else 2.1
+
+    run = Simulation(monkeypatch, tmp_path, Budget(3, speedup=2), speed_of, lambda aim, _: aim)
+    assert run.candidates[-1].speedup == 2.1
+
+
 def test_a_speedup_corrects_a_cost_model_that_is_off(monkeypatch, tmp_path):
     run = Simulation(
         monkeypatch, tmp_path, Budget(3, speedup=2), lambda aim: 0.6 * aim, lambda *_: 1
@@ -169,6 +177,13 @@ def test_a_near_tie_among_few_labels_is_no_reason_to_leave_int8(images, lost, ne
     found = replace(comparison(images, lost), estimate=Drop.of(losses, estimated=True))
     candidate = Candidate("plain", "plain", "int8", Recipe("int8"), 100, found, found.estimate)
     assert Policy(Budget()).ruling(candidate).verdict == verdict
+
+
+def test_a_cut_that_learnt_for_longer_replaces_its_start():
+    short, long = made_up("short", 2, 0.5, 100), made_up("long", 2, 0.7, 100)
+    other = made_up("other", 2, 0.6, 100, recipe=Recipe("int8", plan=Plan((), 0.75)))
+    tried = short, replace(long, distilled_steps=900), other
+    assert order(Budget(3, speedup=2), *tried) == ["other", "long"]
 
 
 def student(name, drop, steps, estimate=6, side=192):
