@@ -23,6 +23,8 @@ from edgecnn.networks.load import load_network
 from edgecnn.runtime.result import to_probabilities
 from edgecnn.support.units import duration, percent, size
 
+FLOAT_ENGINES = "ort-fp32", "openvino-float", "ncnn", "pytorch"
+
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("model")
 parser.add_argument("files", nargs="+", type=Path, help="ours; ratios are to the first")
@@ -93,12 +95,7 @@ times = race({n: partial(call, batches[r]) for n, (_, call, r) in entries.items(
 reference, rows = original_probabilities(), []
 for name, (file, call, own) in entries.items():
     figures = percent(100 * np.mean(reference.argmax(1) == report.labels)), "-", "-", "-"
-    if name in (
-        "ort-fp32",
-        "openvino-float",
-        "ncnn",
-        "pytorch",
-    ):  # the float network again: check a few
+    if name in FLOAT_ENGINES:  # the original again, so a few answers are check enough
         few = np.concatenate(
             [call(prepared[own].take(np.arange(args.batch) + i)) for i in range(8)]
         )

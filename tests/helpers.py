@@ -13,7 +13,7 @@ from pathlib import Path
 from types import SimpleNamespace
 from unittest import mock
 
-import httpx
+import httpx2
 import numpy as np
 import pytest
 from PIL import Image, ImageCms, ImageDraw
@@ -100,7 +100,7 @@ def serving(model, folder, *options):
     server = subprocess.Popen(command, cwd=folder, stderr=subprocess.PIPE, text=True)
     try:
         assert any(f"http://127.0.0.1:{port}" in line for line in server.stderr)
-        with httpx.Client(
+        with httpx2.Client(
             base_url=f"http://127.0.0.1:{port}", trust_env=False, timeout=60
         ) as client:
             yield client, server

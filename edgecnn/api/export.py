@@ -1,7 +1,5 @@
 """`edgecnn.export`."""
 
-from __future__ import annotations
-
 import math
 import re
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """`edgecnn.fit`."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass

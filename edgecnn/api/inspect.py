@@ -1,7 +1,5 @@
 """`edgecnn.inspect`."""
 
-from __future__ import annotations
-
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path

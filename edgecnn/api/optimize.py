@@ -1,7 +1,5 @@
 """`edgecnn.optimize`."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from pathlib import Path
 from time import monotonic

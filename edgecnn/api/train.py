@@ -1,7 +1,5 @@
 """`edgecnn.train`."""
 
-from __future__ import annotations
-
 from contextlib import ExitStack
 from dataclasses import asdict, dataclass
 from pathlib import Path

@@ -81,7 +81,9 @@ def add_wheels(folder: Path, platform: str, python: str) -> None:
 def _add_web_runtime(folder: Path) -> None:
     npm = shutil.which("npm")
     if npm is None:
-        raise RequirementError("The web target fetches onnxruntime-web with npm. Install Node.js.")
+        raise RequirementError(
+            "The web target fetches onnxruntime-web with npm. Install Node.js 26."
+        )
     say(f"Fetching {_WEB_RUNTIME}")
     folder.mkdir()
     with temporary_folder() as scratch:

@@ -1,7 +1,5 @@
 """One original network, studied once, from which students of any plan are made."""
 
-from __future__ import annotations
-
 import copy
 from collections.abc import Iterable, Iterator
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """What a layer costs in ONNX Runtime, fitted to timings of single layers on this machine."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from math import ceil
 from typing import Any, NamedTuple

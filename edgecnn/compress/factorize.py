@@ -10,8 +10,6 @@ change is the error that it causes, so a truncated SVD is the best cut. Two cuts
 A third, with a depthwise layer in the middle, is in `separable`.
 """
 
-from __future__ import annotations
-
 from functools import cached_property
 
 import torch
@@ -106,8 +104,9 @@ class Whitened:
 
 def _spectrum(matrix: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
     """Squared singular values and left singular vectors, largest first."""
-    energies, vectors = torch.linalg.eigh(matrix @ matrix.T)
-    return energies.flip(0).clamp(min=0), vectors.flip(1)
+    # Dead channels give many zeros, on which the solver can fail in single precision.
+    energies, vectors = torch.linalg.eigh((matrix @ matrix.T).double())
+    return energies.flip(0).clamp(min=0).to(matrix), vectors.flip(1).to(matrix)
 
 
 def tail_sums(energies: torch.Tensor) -> torch.Tensor:

@@ -4,8 +4,6 @@ Weights are handled as ``[outputs, channels, height, width]``. A dense layer tha
 feature map counts as a convolution of height 1 whose width covers that map's positions.
 """
 
-from __future__ import annotations
-
 import copy
 import math
 from collections import Counter
@@ -169,7 +167,7 @@ def _is_sound(module: nn.Module, link: Link, example: torch.Tensor) -> bool:
         return found.shape == expected.shape and bool(
             (found - expected).norm() <= _ROUNDING * expected.norm()
         )
-    except (RuntimeError, IndexError, AssertionError, ValueError):
+    except RuntimeError, IndexError, AssertionError, ValueError:
         return False  # the answer itself: the module cannot run with fewer channels there
     finally:
         for name, part in originals.items():

@@ -4,8 +4,6 @@ Errors are taken to add up. Each layer and each link then minimizes ``error + pr
 the price is found by bisection. A limit on size adds a second price.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field

@@ -1,7 +1,5 @@
 """Which of a layer's input channels to keep, and how the kept ones stand in for the rest."""
 
-from __future__ import annotations
-
 import torch
 
 from .factorize import tail_sums

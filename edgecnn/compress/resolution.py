@@ -1,7 +1,5 @@
 """The smaller inputs that a network accepts, and the error that each causes by itself."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import replace
 

@@ -8,8 +8,6 @@ No formula gives the best factors. They are found by alternating least squares, 
 whitened as in `factorize`.
 """
 
-from __future__ import annotations
-
 import numpy as np
 import torch
 

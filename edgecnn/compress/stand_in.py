@@ -1,7 +1,5 @@
 """A cut network or a student, as a source that `export` and `validate` take."""
 
-from __future__ import annotations
-
 import copy
 from dataclasses import replace
 from typing import Any

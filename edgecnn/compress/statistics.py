@@ -6,8 +6,6 @@ that of the margin's gradient at its outputs. A is kept as the product of two sm
 over channels and kernel rows, and one over kernel columns.
 """
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass

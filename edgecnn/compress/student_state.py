@@ -1,7 +1,5 @@
 """The student that is being taught, on disk, so that an interruption loses little of it."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from pathlib import Path
 

@@ -4,8 +4,6 @@ The teacher is DINOv2 with a dense layer that is fitted to those answers. They a
 the probabilities that some other model gives.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass

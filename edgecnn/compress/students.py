@@ -3,8 +3,6 @@
 MobileNetV4-Conv-Small runs faster in int8 than the smaller MobileNets do, and is more accurate.
 """
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass, replace
 from functools import cache

@@ -1,7 +1,5 @@
 """Another tool's graph as a PyTorch trace would be: at our opset, with a float NCHW input."""
 
-from __future__ import annotations
-
 import numpy as np
 import onnx
 import onnx.inliner

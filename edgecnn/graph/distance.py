@@ -5,8 +5,6 @@ covariance would cost more than the layer itself, so it has a few directions and
 The graph holds only a mean, spreads and those directions, which all pictures shape alike.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Where two graphs of one model part ways."""
 
-from __future__ import annotations
-
 import numpy as np
 import onnx_ir as ir
 

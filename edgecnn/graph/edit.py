@@ -1,7 +1,5 @@
 """Small graph edits that several transformations share."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

@@ -1,7 +1,5 @@
 """An int8 graph as the contents of a file: rewritten for its engine, and with nothing to spare."""
 
-from __future__ import annotations
-
 import base64
 import hashlib
 from collections import Counter

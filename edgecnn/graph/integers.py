@@ -1,7 +1,5 @@
 """Graphs that another tool has quantized: in standard operators, or in float arithmetic."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import partial
 from typing import Any

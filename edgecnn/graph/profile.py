@@ -1,7 +1,5 @@
 """Measured time for each node, from ONNX Runtime's profiler."""
 
-from __future__ import annotations
-
 import json
 from collections import defaultdict
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """Writing and reading the quantize and dequantize steps of an int8 graph."""
 
-from __future__ import annotations
-
 import numpy as np
 import onnx_ir as ir
 

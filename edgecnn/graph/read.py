@@ -1,7 +1,5 @@
 """Any ONNX file as a graph to work on."""
 
-from __future__ import annotations
-
 from pathlib import Path
 
 import onnx

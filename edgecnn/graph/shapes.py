@@ -1,7 +1,5 @@
 """Shapes as a run shows them. Inference stops at unknown operators, and gets some pools wrong."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 

@@ -1,7 +1,5 @@
 """The fp32 graph of a model file: the source's, behind the standard input, rewritten for speed."""
 
-from __future__ import annotations
-
 from collections import Counter
 
 import numpy as np

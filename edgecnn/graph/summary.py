@@ -1,7 +1,5 @@
 """Each node's shape, parameters, arithmetic, receptive field and memory, for one image."""
 
-from __future__ import annotations
-
 import math
 import re
 from contextlib import suppress

@@ -1,7 +1,5 @@
 """Running a graph so that its intermediate values can be read."""
 
-from __future__ import annotations
-
 from collections.abc import Generator, Iterable, Sequence
 from typing import Any
 
@@ -23,7 +21,7 @@ def feed(pixels: np.ndarray, card: Card) -> dict[str, np.ndarray]:
 
 def tap(
     model: ir.Model, values: Sequence[ir.Value], card: Card, batches: Iterable[np.ndarray]
-) -> Generator[list[np.ndarray], None, None]:
+) -> Generator[list[np.ndarray]]:
     """The contents of `values` for each batch. `model` is left as it was."""
     return tap_feeds(model, values, (feed(batch, card) for batch in batches))
 
@@ -33,7 +31,7 @@ def tap_feeds(
     values: Sequence[ir.Value],
     feeds: Iterable[dict[str, np.ndarray]],
     optimize: bool = True,
-) -> Generator[list[np.ndarray], None, None]:
+) -> Generator[list[np.ndarray]]:
     """The same for a graph with one input of any form."""
     with temporary_folder() as folder:
         path, outputs = folder / "tapped.onnx", list(model.graph.outputs)

@@ -1,7 +1,5 @@
 """Saving a graph with its card and probe as one file."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from pathlib import Path
 

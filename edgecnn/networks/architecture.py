@@ -1,7 +1,5 @@
 """What every kind of MODEL argument is turned into, before weights are loaded."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any

@@ -1,7 +1,5 @@
 """Compression as plain data: each edited layer's name, and the layers that stand in its place."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import torch

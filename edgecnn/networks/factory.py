@@ -1,7 +1,5 @@
 """``file.py:factory``, which is also how the zoo's models are loaded. See docs/own-models.md."""
 
-from __future__ import annotations
-
 import importlib.util
 import inspect
 import sys

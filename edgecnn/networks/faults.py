@@ -1,7 +1,5 @@
 """Faults in a module's own code that rule out an export, traced to their lines."""
 
-from __future__ import annotations
-
 import traceback
 from collections.abc import Callable, Iterable
 from pathlib import Path

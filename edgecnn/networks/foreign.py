@@ -1,7 +1,5 @@
 """A classifier that another framework wrote, as a source."""
 
-from __future__ import annotations
-
 import hashlib
 from dataclasses import replace
 from functools import partial

@@ -1,7 +1,5 @@
 """Weights that timm publishes on Hugging Face, with their preprocessing and labels."""
 
-from __future__ import annotations
-
 import json
 from pathlib import Path
 from typing import Any

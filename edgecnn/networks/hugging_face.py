@@ -1,7 +1,5 @@
 """``hf:NAME``, or a saved folder: an image classifier from transformers or timm."""
 
-from __future__ import annotations
-
 import copy
 import json
 import re

@@ -1,7 +1,5 @@
 """``timm:NAME`` and ``torchvision:NAME``."""
 
-from __future__ import annotations
-
 import re
 from functools import partial
 from importlib import import_module

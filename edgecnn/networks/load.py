@@ -1,7 +1,5 @@
 """Resolving a MODEL argument."""
 
-from __future__ import annotations
-
 import copy
 from dataclasses import replace
 from pathlib import Path

@@ -1,7 +1,5 @@
 """Finding a module's weights among all the tensors of a training checkpoint."""
 
-from __future__ import annotations
-
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable

@@ -1,7 +1,5 @@
 """A PyTorch module with its card."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """A module's scores: which of its outputs they are, and of what kind."""
 
-from __future__ import annotations
-
 import copy
 import dataclasses
 from collections.abc import Iterator, Mapping

@@ -1,7 +1,5 @@
 """The tensors in a file from `torch.save`, read without running or importing anything it names."""
 
-from __future__ import annotations
-
 import builtins
 import copyreg
 import pickle

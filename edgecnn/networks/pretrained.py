@@ -1,7 +1,5 @@
 """The two timm networks that students come from: the one that they start as, and their teacher."""
 
-from __future__ import annotations
-
 from functools import cache
 from pathlib import Path
 from typing import Any

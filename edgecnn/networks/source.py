@@ -1,10 +1,8 @@
 """The model that files are made from and checked against: a PyTorch module or a foreign file."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, TypeAlias, cast
+from typing import Any, cast
 
 import onnx_ir as ir
 from torch import nn
@@ -22,7 +20,7 @@ from .network import Network
 from .trace import trace
 from .weights import read_weights
 
-Source: TypeAlias = Network | ForeignModel
+type Source = Network | ForeignModel
 
 
 def open_source(

@@ -1,7 +1,5 @@
 """A network as a row of stages, each of which can run, and learn, without the others."""
 
-from __future__ import annotations
-
 from collections.abc import Collection
 
 from torch import fx, nn

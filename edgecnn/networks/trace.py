@@ -1,7 +1,5 @@
 """A PyTorch module as an ONNX graph whose nodes are named after its submodules."""
 
-from __future__ import annotations
-
 import ast
 
 import onnx_ir as ir

@@ -1,7 +1,5 @@
 """Reading weights without running code, and loading them whole or not at all."""
 
-from __future__ import annotations
-
 import hashlib
 from dataclasses import dataclass, field
 from pathlib import Path

@@ -1,7 +1,5 @@
 """Quantize and dequantize steps around the nodes that compute on integers."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 
 import numpy as np

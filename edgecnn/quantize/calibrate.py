@@ -1,7 +1,5 @@
 """What values each channel of each tensor takes on real images, without keeping the tensors."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator
 from contextlib import closing

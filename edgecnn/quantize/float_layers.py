@@ -1,7 +1,5 @@
 """Layers that may do better in float: for speed, or because rounding around them is noisy."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from itertools import accumulate, takewhile
 

@@ -5,8 +5,6 @@ however different their channels are. In small depthwise networks that is most o
 the tensors are small. In a ResNet it is less, and they are large.
 """
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 
 import onnx_ir as ir

@@ -4,8 +4,6 @@ ONNX Runtime's own converter makes several copies of each weight, which takes VG
 casts to fp16 and back between two fp32 nodes, where the value overflows after all.
 """
 
-from __future__ import annotations
-
 from collections.abc import Collection, Mapping
 from functools import cache
 

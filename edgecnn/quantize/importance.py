@@ -5,8 +5,6 @@ positions. It is passed back through the graph as a gradient would be, with all 
 independent. That compares the channels of neighbouring tensors well, but not distant ones.
 """
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 
 import numpy as np

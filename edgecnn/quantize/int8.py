@@ -1,7 +1,5 @@
 """Static int8, as standard quantize and dequantize steps around float operators."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from functools import partial

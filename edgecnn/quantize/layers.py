@@ -1,7 +1,5 @@
 """Convolutions and dense layers, all seen as matrices that multiply patches of their input."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

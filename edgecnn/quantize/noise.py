@@ -1,7 +1,5 @@
 """What rounding would do to each tensor of a graph, and the steps at which it does the least."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Mapping
 

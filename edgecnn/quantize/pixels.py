@@ -5,8 +5,6 @@ for all channels is a zero point. Otherwise an integer sum subtracts them, in st
 pixel value.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 

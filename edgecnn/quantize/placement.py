@@ -3,8 +3,6 @@
 Every rounding costs accuracy and time, so a tensor is rounded only for a kernel that needs it.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field

@@ -6,8 +6,6 @@ tried, and each is charged for its rounding, and for what it would clip of the o
 stretches each channel most, had it not seen that image.
 """
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
 from itertools import product

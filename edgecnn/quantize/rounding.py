@@ -5,8 +5,6 @@ Then they are rounded one column at a time, and each column's error is spread ov
 come (Frantar et al. 2022, GPTQ). The bias takes up the mean error that is left.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from enum import Enum
 

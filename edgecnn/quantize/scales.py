@@ -5,8 +5,6 @@ in its weights, and the layer that reads it the multiplication, so both are free
 ReLUs work on the divided values as they are, which ties their channels to the same factors.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass

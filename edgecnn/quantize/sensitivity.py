@@ -4,8 +4,6 @@ That error is steady on a few images, where a count of changed answers is not, a
 validation images to judge.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping
 from functools import cached_property, partial
 from itertools import islice

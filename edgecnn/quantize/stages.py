@@ -1,7 +1,5 @@
 """Running a graph up to one layer after another, while the layers ahead are still being changed."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Collection, Iterable, Iterator
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Each layer's float weights replaced by fitted integers, from the first layer to the last."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

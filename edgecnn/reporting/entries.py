@@ -1,7 +1,5 @@
 """What the page shows of each file: its speed, its answers, and each node's time and error."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path

@@ -1,7 +1,5 @@
 """Drawing that the training picture and the report share."""
 
-from __future__ import annotations
-
 import io
 import warnings
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """A picture of the first layer's filters, and of what each convolution makes of one image."""
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

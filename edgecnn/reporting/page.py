@@ -1,7 +1,5 @@
 """The HTML report. Charts and thumbnails are embedded, and the page has no script."""
 
-from __future__ import annotations
-
 import base64
 import io
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """The picture of a training run: its curves and its confusion matrix."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 

@@ -1,7 +1,5 @@
 """From an aim, the speed-up that the cost model should predict, to a plan of cuts."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 

@@ -1,7 +1,5 @@
 """Plain export as the start of a search, made just as `export` makes it."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 from ..measure.target import Target

@@ -1,7 +1,5 @@
 """From a source, a recipe and a target to a checked file. Every command's files come from here."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path

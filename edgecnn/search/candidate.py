@@ -1,7 +1,5 @@
 """A recipe says how to make a file. A candidate is that file, with its measurements."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal

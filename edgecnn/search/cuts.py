@@ -1,7 +1,5 @@
 """The long list of recipes: the source pruned and factorized, at one aim after another."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass, replace
 from pathlib import Path

@@ -1,7 +1,5 @@
 """Where checked files go: what they may replace there, and what goes stale beside them."""
 
-from __future__ import annotations
-
 import shutil
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager

@@ -1,7 +1,5 @@
 """How many images `export` and `optimize` give each role, and what they say about that."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import replace
 from time import perf_counter

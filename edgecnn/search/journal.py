@@ -1,7 +1,5 @@
 """The candidates of a search, in a folder beside its output, until one of them is delivered."""
 
-from __future__ import annotations
-
 import json
 import shutil
 from collections.abc import Iterator

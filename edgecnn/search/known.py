@@ -1,7 +1,5 @@
 """Which pictures shape a file's distance, and which set the threshold for `result.known`."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from pathlib import Path
 

@@ -1,7 +1,5 @@
 """The pictures that `fit` works from: how many it has time for, their roles, and their card."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The short list of recipes: the source as it is, at each precision."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 

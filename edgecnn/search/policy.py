@@ -1,7 +1,5 @@
 """Which candidates keep to the budget, and which of those is best."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 

@@ -1,7 +1,5 @@
 """A search's candidates so far: timed against each other, on record, and the best delivered."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path

@@ -1,7 +1,5 @@
 """The family of recipes in which a small pretrained network learns the job anew."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path

@@ -1,7 +1,5 @@
 """`optimize`'s use of students: whether one can take over from the source, and at what size."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from time import monotonic
 

@@ -1,7 +1,5 @@
 """The fastest of the ways to write an int8 graph, found by timing drafts on the target."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple

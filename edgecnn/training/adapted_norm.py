@@ -4,8 +4,6 @@ In training, a norm divides by each batch's statistics. On a narrow set of image
 the ones that it has stored, so the very first step would scramble the pretrained features.
 """
 
-from __future__ import annotations
-
 from contextlib import ExitStack
 from typing import Any
 

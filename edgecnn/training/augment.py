@@ -1,7 +1,5 @@
 """Random shifts, rotations, zooms and flips, drawn for each image and applied by the batch."""
 
-from __future__ import annotations
-
 import math
 
 import torch

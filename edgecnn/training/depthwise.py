@@ -4,8 +4,6 @@ On a CPU, PyTorch takes longer over their gradients than over all the rest of a 
 fixed weights, the one gradient that is left is itself a depthwise convolution, which is quick.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial

@@ -1,7 +1,5 @@
 """Training a whole cut network to answer as its teacher does, for a set time. Needs no labels."""
 
-from __future__ import annotations
-
 import math
 import random
 from collections.abc import Iterable, Iterator, Mapping

@@ -1,7 +1,5 @@
 """What the loop trains on: images, or features that were computed from them once."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial

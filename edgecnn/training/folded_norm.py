@@ -4,8 +4,6 @@ It lets a small network learn faster and further. Afterwards it is a fixed scale
 folds exactly into the layer before it, so the saved model has the architecture that was asked for.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from contextlib import contextmanager
 

@@ -1,7 +1,5 @@
 """Training that cannot leave a network worse than it found it."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager

@@ -1,7 +1,5 @@
 """Reading what goes into and out of a module's parts."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from typing import Any

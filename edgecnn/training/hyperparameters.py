@@ -1,7 +1,5 @@
 """Training options: the user's, over the model's own, over those of the mode."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass, replace
 from typing import Any

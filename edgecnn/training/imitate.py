@@ -6,8 +6,6 @@ finds every foreign picture familiar. So its last features are anchored to what 
 weights are pulled back to where they began.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 

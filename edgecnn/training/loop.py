@@ -1,22 +1,19 @@
 """The one training loop. Labels and a teacher differ only in the steps and the loss."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from time import monotonic
-from typing import Generic, NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 import torch
 
 from ..support.progress import track
 
-Batch = TypeVar("Batch")
 _WARM_UP = 0.05  # of the run, while the optimizer's averages settle
 _PROGRESS_TICKS = 50
 
 
-class Step(NamedTuple, Generic[Batch]):
+class Step[Batch](NamedTuple):
     """`done` is the share of the whole run that lies behind, by steps or by the clock."""
 
     batch: Batch
@@ -24,7 +21,7 @@ class Step(NamedTuple, Generic[Batch]):
     peak_rate: float
 
 
-def take_steps(
+def take_steps[Batch](
     steps: Iterable[Step[Batch]],
     loss_of: Callable[[Batch], torch.Tensor],
     optimizers: Sequence[torch.optim.Optimizer],
@@ -46,7 +43,7 @@ def take_steps(
         yield loss.detach()
 
 
-def clock(seconds: float, title: str) -> Generator[float, None, None]:
+def clock(seconds: float, title: str) -> Generator[float]:
     """The share of `seconds` that has passed, each time it is asked, behind a progress bar."""
     start = monotonic()
     for tick in track(range(1, _PROGRESS_TICKS + 1), title):

@@ -5,8 +5,6 @@ by Keller Jordan) recovers far more than Adam in the few steps that a CPU afford
 `torch.optim.Muon` always multiplies in bfloat16, which most processors have to emulate.
 """
 
-from __future__ import annotations
-
 from typing import Any
 
 import torch

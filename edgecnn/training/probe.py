@@ -1,7 +1,5 @@
 """Dense layers that are fitted to fixed features in one go."""
 
-from __future__ import annotations
-
 import torch
 from torch import nn
 from torch.nn import functional

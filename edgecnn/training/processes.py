@@ -1,7 +1,5 @@
 """The device, and the other processes if `torchrun` started several."""
 
-from __future__ import annotations
-
 import gc
 import os
 from collections.abc import Callable, Iterator
@@ -9,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import wraps
 from importlib import import_module
-from typing import Any, NamedTuple, TypeVar, cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import torch
@@ -17,9 +15,6 @@ from torch import distributed, nn
 
 from ..runtime.cores import usable_cores
 from ..runtime.errors import EdgeCNNError, ProviderError, check_choice
-
-T = TypeVar("T")
-Method = TypeVar("Method", bound=Callable[..., Any])
 
 
 @dataclass(frozen=True)
@@ -34,7 +29,7 @@ class Processes:
         """`module`, averaging its gradients with the other processes'."""
         return nn.parallel.DistributedDataParallel(module) if self.size > 1 else module
 
-    def from_leader(self, make: Callable[[], T]) -> T:
+    def from_leader[T](self, make: Callable[[], T]) -> T:
         """What `make` returns on rank 0, or the error that it raises, on every rank."""
         box: list[Any] = [None]
         try:
@@ -58,7 +53,7 @@ class Processes:
             distributed.all_gather_object(parts, own)
         return torch.cat([rows for part in parts for rows in part])
 
-    def lead(self, work: Callable[[], T], worker: object) -> T:
+    def lead[T](self, work: Callable[[], T], worker: object) -> T:
         """`from_leader`, while the other ranks join in each `together` method of their `worker`."""
         while isinstance(found := self.from_leader(work), _Call):
             getattr(type(worker), found.method).__wrapped__(worker, *found.arguments)
@@ -70,7 +65,7 @@ class _Call(NamedTuple):
     arguments: tuple[Any, ...]
 
 
-def together(method: Method) -> Method:
+def together[Method: Callable[..., Any]](method: Method) -> Method:
     """Mark a method that all the ranks run when the first calls it. Its object has `processes`."""
 
     @wraps(method)

@@ -6,8 +6,6 @@ map is an example, which makes a thousand photos go far. Training all the stages
 worse, since each then learns to distrust inputs that are still moving.
 """
 
-from __future__ import annotations
-
 import math
 import random
 from collections.abc import Iterable, Iterator, Sequence

@@ -1,7 +1,5 @@
 """One run of `edgecnn train`: its images, its stages and its score."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """The module that training starts from, and its card."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any
 

@@ -1,7 +1,5 @@
 """The state after each epoch, kept beside the output until training ends."""
 
-from __future__ import annotations
-
 import json
 from dataclasses import asdict, dataclass, field
 from pathlib import Path

@@ -1,7 +1,5 @@
 """Learning from labels. Random draws follow from the seed and the epoch, so resuming is exact."""
 
-from __future__ import annotations
-
 import math
 from collections import defaultdict
 from collections.abc import Callable

@@ -1,7 +1,5 @@
 """The original network as the student's model: quick to run, and always answering in logits."""
 
-from __future__ import annotations
-
 import copy
 
 import torch

@@ -1,7 +1,5 @@
 """Transfer learning: keep a trained network's body, and fit its last dense layer to new classes."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 

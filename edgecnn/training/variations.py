@@ -1,7 +1,5 @@
 """New images from stored views, by changes under which the teacher's tokens can simply follow."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

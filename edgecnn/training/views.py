@@ -4,8 +4,6 @@ The teacher takes six times as long over a view as the student takes to learn fr
 kept, and used many times over, in variations.
 """
 
-from __future__ import annotations
-
 import math
 from typing import NamedTuple
 

@@ -1,14 +1,13 @@
 """The package as users install it, and its files on other runtimes and processors."""
 
-import os
 import shutil
 import site
 import sys
+import tomllib
 import zipfile
 
 import numpy as np
 import pytest
-import tomllib
 
 from edgecnn import Predictor
 from edgecnn.support.zoo import DIGITS
@@ -52,26 +51,9 @@ def borrow_the_rest(folder):
 
 
 def floors():
-    """The oldest version of each package that pyproject.toml allows for export."""
+    """The oldest series of each package that pyproject.toml allows on a board."""
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
-    needs = [*project["dependencies"], *project["optional-dependencies"]["export"]]
-    return dict(need.split(">=") for need in needs) | {"onnxruntime": "1.20"}
-
-
-def test_export_on_the_declared_floors(wheel, tmp_path):
-    oldest = floors()
-    if not os.environ.get("EDGECNN_TEST_OLDEST_TORCH"):
-        del oldest["torch"]
-    pins = [f"{name}=={version}.*" for name, version in oldest.items()]
-    programs = environment(tmp_path / "env", wheel, *pins)
-    if "torch" not in oldest:
-        borrow_the_rest(tmp_path / "env")
-    script = "import onnxruntime, onnx_ir; print(onnxruntime.__version__, onnx_ir.__version__)"
-    found = run(programs / "python", "-c", script, cwd=tmp_path).split()
-    assert found[0].startswith(oldest["onnxruntime"]) and found[1].startswith(oldest["onnx-ir"])
-    said = run(programs / "edgecnn", "export", "lenet5", "--precision=fp32,fp16,int8", cwd=tmp_path)
-    assert said.count("within: passed") == 3
-    run(programs / "edgecnn", "validate", "exports/lenet5.int8.onnx", cwd=tmp_path)
+    return [need.replace(">=", "==") + ".*" for need in project["dependencies"]]
 
 
 def test_the_main_job_from_the_wheel(wheel, tmp_path):
@@ -91,7 +73,7 @@ def test_the_main_job_from_the_wheel(wheel, tmp_path):
 
 
 def test_python_310_with_the_oldest_runtime(wheel, exported, resnet, modern, digits, tmp_path):
-    needs = wheel, "onnxruntime==1.17.3", "numpy<2"
+    needs = wheel, "onnxruntime==1.17.3", *floors()
     programs = environment(tmp_path / "env", *needs, interpreter=provided("PYTHON310"))
     photos = np.stack([np.asarray(photo(224, 224, seed)) for seed in range(2)])
     cases = [(model, digits[0][..., None]) for model in exported.values()]
@@ -108,7 +90,7 @@ def test_python_310_with_the_oldest_runtime(wheel, exported, resnet, modern, dig
     gate = "--against", exported["fp32"], "--data", DIGITS, "--min-accuracy=98"
     assert "PASSED (within)" in run(edgecnn, "validate", exported["int8"], *gate, cwd=tmp_path)
     run(edgecnn, "package", resnet, "--target=server", "--out=app", cwd=tmp_path)
-    assert "[export]" in run(edgecnn, "export", "lenet5", "--data", DIGITS, cwd=tmp_path, code=2)
+    assert "Python 3.14" in run(edgecnn, "export", "lenet5", "--data", DIGITS, cwd=tmp_path, code=2)
 
 
 def test_int8_without_vnni(exported, resnet, modern, digits, tmp_path):

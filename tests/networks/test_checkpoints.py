@@ -38,7 +38,7 @@ def loaded(folder, content, saving=None, **options):
 
 
 def is_right(network):
-    return all(map(torch.equal, network.module.state_dict().values(), RIGHT.values()))
+    return all(map(torch.equal, network.module.state_dict().values(), RIGHT.values(), strict=True))
 
 
 @pytest.mark.parametrize("is_zip", [True, False])

@@ -61,7 +61,7 @@ def work_as_time(monkeypatch):
         return draw(buffer)
 
     monkeypatch.setattr(distill.ReplayBuffer, "draw", timed_draw)
-    timed = "api.optimize search.cuts compress.compressor training.loop"
+    timed = "api.optimize search.cuts compress.compressor training.loop training.refit"
     for name in timed.split():
         monkeypatch.setattr(import_module(f"edgecnn.{name}"), "monotonic", look)
 

@@ -3,8 +3,6 @@
 Each is in a file of its own, changes a graph in place, and says whether it found anything to do.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Collection
 
 import onnx_ir as ir

@@ -5,8 +5,6 @@ convolution becomes a matrix product, the one integer kernel that can give float
 channel is repeated along the row, since broadcasting over a few channels at a time is slow.
 """
 
-from __future__ import annotations
-
 from functools import partial
 
 import numpy as np

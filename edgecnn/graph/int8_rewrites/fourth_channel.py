@@ -4,8 +4,6 @@ A 1x1 convolution that copies each byte to its new place is ONNX Runtime's quick
 channel. Pad on the last axis is slower than the copying of patches that it would save.
 """
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

@@ -4,8 +4,6 @@ ONNX Runtime needs that rounding. An engine that applies activations inside its 
 OpenVINO does, is both faster and more accurate without it.
 """
 
-from __future__ import annotations
-
 import onnx_ir as ir
 
 from ..edit import constant

@@ -6,8 +6,6 @@ A 1x1 depthwise convolution computes the gate, and its rounding does the clippin
 divided by a factor for each channel, the gate's slopes take the factors, and the product has them.
 """
 
-from __future__ import annotations
-
 import numpy as np
 import onnx_ir as ir
 

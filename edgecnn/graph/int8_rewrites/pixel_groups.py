@@ -5,8 +5,6 @@ every patch, which costs more than the arithmetic. Four RGB pixels in a row are 
 with no copy at all. Each filter is repeated at every place that it takes within a group.
 """
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

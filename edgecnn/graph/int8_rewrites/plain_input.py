@@ -4,8 +4,6 @@ That changes no value. OpenVINO runs a layer in int8 only if it finds the two st
 then merges the transposition with its own change of layout.
 """
 
-from __future__ import annotations
-
 import onnx_ir as ir
 
 from ..edit import insert, producer, repeat, source

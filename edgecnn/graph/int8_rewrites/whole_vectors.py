@@ -4,8 +4,6 @@ The new channels start at the dense layer before, run through everything that tr
 by one, and end at the dense layer after, whose weights for them are 0.
 """
 
-from __future__ import annotations
-
 import numpy as np
 import onnx_ir as ir
 
