@@ -12,8 +12,10 @@ from PIL import Image
 import edgecnn
 from edgecnn import Predictor
 from edgecnn.compress import student_trainer
+from edgecnn.compress.students import Design
 from edgecnn.data.load import load_data
 from edgecnn.data.survey import survey
+from edgecnn.evaluate.budget import Budget
 from edgecnn.search.labelled import labelled_card, labelled_roles
 from edgecnn.search.students import StudentSearch
 from edgecnn.training.views import ViewBank
@@ -87,6 +89,21 @@ def test_with_no_network_it_says_which_files_to_fetch(colours, tmp_path, monkeyp
     message = refused("fit", colours, "--out=net.onnx")
     assert message.count("/resolve/main/model.safetensors as " + str(tmp_path / "cache")) == 2
     assert names(tmp_path) == []
+
+
+@pytest.mark.parametrize(
+    ("chosen", "picture_side", "milliseconds", "side"),
+    [(192, 500, 2, 256), (192, 500, 1.7, 192), (192, 150, 2, 192), (160, 500, 9, 160)],
+    ids=["room", "too slow", "no detail", "not the best"],
+)
+def test_a_larger_input_needs_time_to_spare_and_detail(chosen, picture_side, milliseconds, side):
+    search = SimpleNamespace(
+        designs=[Design(192), Design(160)],
+        _drafts={Design(chosen): (2_700_000, 1.0)},
+        _trainer=SimpleNamespace(material=SimpleNamespace(picture_side=picture_side)),
+    )
+    limits = Budget(max_latency_ms=milliseconds)
+    assert StudentSearch.enlarged(search, Design(chosen), limits) == Design(side)
 
 
 def test_data_that_cannot_be_learnt_from_is_refused(colours, tmp_path):
