@@ -34,6 +34,7 @@ _OVERHEAD_MARGIN = 1.25  # exporting and checking take longer on some tries than
 _LEAST_MARGIN, _MOST_MARGIN = 1.03, 1.09
 _MOST_RESIZES = 2  # one correction by the real size nearly always does
 _MOST_DRAFTS = 5  # each corrects the aim by its measurement, which settles in two or three
+_DRAFTS_SHARE = 0.2  # of the time; past this, learning gains more than a slightly milder plan
 
 
 def why_no_cuts(source: Source) -> str | None:
@@ -169,11 +170,14 @@ class CutSearch:
         """Find the mildest plan that is fast enough, then spend the rest of the time on it."""
         drafts: list[_Draft] = []
         aim, least, most = speedup, speedup * _LEAST_MARGIN, speedup * _MOST_MARGIN
+        time_to_settle = monotonic() + _DRAFTS_SHARE * self._spare()
         # After the first draft, time must remain for one more and for the try itself.
         while len(drafts) < _MOST_DRAFTS and self._spare(2 if drafts else 1) > 0:
             draft = self._draft(aim, drafts)
             drafts.append(draft)
-            if draft.fits and least <= self._speed(draft) <= most:
+            speeds = [self._speed(one) for one in drafts if one.fits]
+            highest = most if monotonic() < time_to_settle else math.inf
+            if any(least <= speed <= highest for speed in speeds):
                 break
             aim = min(aim * math.sqrt(least * most) / self._speed(draft), _HIGHEST_AIM)
         for draft in drafts:

@@ -81,15 +81,15 @@ def test_test_images_give_or_withhold_a_pass_but_reject_nothing():
 class Simulation:
     """Stands in for the builder, the standings and the planner. A plan's error is its aim."""
 
-    def __init__(self, monkeypatch, folder, budget, speed_of, drop_of):
+    def __init__(self, monkeypatch, folder, budget, speed_of, drop_of, overhead=5):
         self.budget, self.policy = budget, Policy(budget)
         self.folder, self.speed_of, self.drop_of = folder, speed_of, drop_of
         self.candidates, self.races, self.target, self.baseline_ms = [], [], None, 10
         self.race = SimpleNamespace(run=self.races.append, speedup=lambda r: speed_of(r.plan.error))
         self.now, self.learn_size, self.delivered_size = 0.0, lambda *_: None, lambda _: 100
-        self.last = Recipe("int8")
+        self.last, self.overhead = Recipe("int8"), overhead
         monkeypatch.setattr(cuts, "monotonic", lambda: self.now)
-        cuts.CutSearch(self, self, self, [self.last], deadline=1000, overhead=5).run()
+        cuts.CutSearch(self, self, self, [self.last], deadline=1000, overhead=overhead).run()
 
     def next_name(self):
         return f"try{len(self.candidates)}"
@@ -99,7 +99,7 @@ class Simulation:
 
     def write(self, recipe, name, is_draft=False):
         earlier = self.last.distill_seconds if recipe.plan == self.last.plan else 0
-        self.now, self.last = self.now + 5 + recipe.distill_seconds - earlier, recipe
+        self.now, self.last = self.now + self.overhead + recipe.distill_seconds - earlier, recipe
         (self.folder / name).touch()
         return self.folder / name
 
@@ -132,6 +132,13 @@ def test_a_speedup_is_not_staked_on_a_plan_that_only_just_reaches_it(monkeypatch
 
     run = Simulation(monkeypatch, tmp_path, Budget(3, speedup=2), speed_of, lambda aim, _: aim)
     assert run.candidates[-1].speedup == 2.1
+
+
+def test_slow_drafts_leave_time_to_learn_once_one_is_fast_enough(monkeypatch, tmp_path):
+    run = Simulation(
+        monkeypatch, tmp_path, Budget(3, speedup=2), lambda _: 2.3, lambda *_: 1, overhead=110
+    )
+    assert run.candidates[-1].recipe.distill_seconds > 500
 
 
 def test_a_speedup_corrects_a_cost_model_that_is_off(monkeypatch, tmp_path):
