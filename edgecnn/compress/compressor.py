@@ -39,6 +39,7 @@ _FEWEST_SCALE_BATCHES, _MOST_SCALE_BATCHES, _PASSES = 4, 32, 3
 _IMAGES_PER_UNIT = 8  # a dense layer's units each serve a few classes, so on fewer they look idle
 _RELEARNT = 0.1  # the share of the error from pruning dense units that outlasts distillation
 _WEIGHTS_PER_IMAGE = 50  # a layer or a network with more would learn the images by heart
+_WORTH_POOLING = 1_000_000  # weights; the planner leaves out reshaping, which slows a small layer
 _REFIT_SHARE = 0.8  # of the training time, where images are few
 _VIEWS_PER_IMAGE = 8  # more are too like the earlier ones to be worth their memory
 
@@ -102,6 +103,8 @@ class Compressor:
         if min(layer.kernel) > 1:
             spatial = whitened.spatial_errors().numpy()
             separable = separable_errors(whitened.weight, whitened.stats, spatial)
+        elif not layer.is_conv and layer.kernel[1] > 1 and layer.weight.numel() >= _WORTH_POOLING:
+            spatial = whitened.spatial_errors().numpy()
         return Spectra(whitened.channel_errors().numpy(), spatial, separable, pruned)
 
     def _inputs_kept(self, layer: Layer, count: int) -> torch.Tensor:

@@ -3,11 +3,13 @@
 With the weights whitened by the square roots of the matrices in `statistics`, the squared norm of a
 change is the error that it causes, so a truncated SVD is the best cut. Two cuts are made:
 
-    channel:  k x k to q channels, then 1 x 1                (the only one for dense layers)
+    channel:  k x k to q channels, then 1 x 1
     spatial:  k x 1 to r channels, then 1 x k
     both:     k x 1 to r, 1 x k to q, then 1 x 1
 
-A third, with a depthwise layer in the middle, is in `separable`.
+For a dense layer that reads a flattened feature map, the spatial cut is a pooling: each channel's
+places become r weighted sums, with the same weights for all the channels. A third cut, with a
+depthwise layer in the middle, is in `separable`.
 """
 
 from functools import cached_property
@@ -57,7 +59,10 @@ class Whitened:
         return tail_sums(self._channel[0])
 
     def spatial_errors(self) -> torch.Tensor:
-        return tail_sums(_spectrum((self._half @ self._roots[2]).flatten(0, 1))[0])
+        whitened = self._half @ self._roots[2]
+        if not self.layer.is_conv:
+            return tail_sums(_spectrum(_by_place(whitened))[0])
+        return tail_sums(_spectrum(whitened.flatten(0, 1))[0])
 
     def parts(self, spatial: int, channel: int, mean_output: torch.Tensor) -> list[nn.Module]:
         """The layers for these ranks (0 for no such cut), with `mean_output` kept as it was."""
@@ -72,6 +77,8 @@ class Whitened:
             weight = (reduce @ weight.flatten(1)).view(channel, *weight.shape[1:])
             half = self._left_side(weight, outputs=False) if spatial else half
             weight = weight / scale[:, None, None, None]
+        if spatial and not self.layer.is_conv:
+            return self._pooled_parts(weight, half, spatial, last, mean_output)
         if spatial:
             whitened = (half @ self._roots[2]).flatten(0, 1)
             energies, vectors = (x[..., :spatial] for x in _spectrum(whitened.T))
@@ -82,17 +89,40 @@ class Whitened:
             factors = [(vertical, "h"), (second.transpose(1, 2)[:, :, None], "w"), *last]
         else:
             factors = [(weight, "hw"), *last]
-        return self._with_biases(factors, mean_output)
+        return self._with_biases(factors, self.stats.mean, mean_output)
+
+    def _pooled_parts(
+        self,
+        weight: torch.Tensor,
+        half: torch.Tensor,
+        sums: int,
+        last: list[tuple[torch.Tensor, str]],
+        mean_output: torch.Tensor,
+    ) -> list[nn.Module]:
+        energies, vectors = (x[..., :sums] for x in _spectrum(_by_place(half @ self._roots[2])))
+        scale = _balance(energies)
+        pooling = torch.linalg.solve_triangular(self._roots[1].T, vectors, upper=True) * scale
+        factors = [(weight @ (self._roots[1] @ vectors / scale), "hw"), *last]
+        return [
+            nn.Unflatten(1, (weight.shape[1], weight.shape[3])),
+            self.layer.part(pooling.T, torch.zeros(sums)),
+            nn.Flatten(),
+            *self._with_biases(factors, self.stats.mean @ pooling, mean_output),
+        ]
 
     def separable_parts(self, rank: int, mean_output: torch.Tensor) -> list[nn.Module]:
         factors = separable_factors(self.weight, self.stats, rank)
-        return self._with_biases(list(zip(factors, ("", "hw", ""), strict=True)), mean_output)
+        with_axes = list(zip(factors, ("", "hw", ""), strict=True))
+        return self._with_biases(with_axes, self.stats.mean, mean_output)
 
     def _with_biases(
-        self, factors: list[tuple[torch.Tensor, str]], mean_output: torch.Tensor
+        self,
+        factors: list[tuple[torch.Tensor, str]],
+        mean_input: torch.Tensor,
+        mean_output: torch.Tensor,
     ) -> list[nn.Module]:
         """Only the last factor has a bias: one in the first would differ from the zero padding."""
-        mean, parts = self.stats.mean[None], []
+        mean, parts = mean_input[None], []
         for number, (weight, axes) in enumerate(factors, 1):
             groups = mean.shape[1] // weight.shape[1]
             mean = nn.functional.conv2d(mean, weight, groups=groups)
@@ -100,6 +130,11 @@ class Whitened:
             bias = mean_output - mean.flatten() if is_last else torch.zeros(len(weight))
             parts.append(self.layer.part(weight, bias, axes, groups))
         return parts
+
+
+def _by_place(whitened: torch.Tensor) -> torch.Tensor:
+    """A row for each of the places that a dense layer reads."""
+    return whitened.transpose(0, 1).flatten(1)
 
 
 def _spectrum(matrix: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:

@@ -78,6 +78,9 @@ def shapes(
     (height, width), middle = layer.kernel, outputs if channel is None else channel
     if spatial is None:
         found = [Shape(inputs, middle, layer.kernel, layer.out_size)]
+    elif not layer.is_conv:
+        found = [Shape(width, spatial, (1, 1), (inputs, 1))]
+        found.append(Shape(inputs * np.asarray(spatial), middle, (1, 1), layer.out_size))
     else:
         tall = layer.out_size[0], layer.in_size[1]
         found = [Shape(inputs, spatial, (height, 1), tall)]
@@ -196,7 +199,8 @@ class Planner:
         yield None, None
         yield None, channel
         if self._spectra[layer.name].spatial is not None:
-            spatial = levels(min(inputs * height, outputs * width), _SPATIAL_RANKS)
+            most = min(inputs * height, outputs * width) if layer.is_conv else width
+            spatial = levels(most, _SPATIAL_RANKS)
             yield spatial, None
             r, q = (grid.ravel() for grid in np.meshgrid(spatial, channel))
             yield r[r <= q * width], q[r <= q * width]

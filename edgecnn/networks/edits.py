@@ -14,6 +14,8 @@ _KINDS: dict[str, tuple[type[nn.Module], tuple[str, ...]]] = {
     ),
     "dense": (nn.Linear, ("in_features", "out_features")),
     "norm": (nn.BatchNorm2d, ("num_features", "eps")),
+    "unflatten": (nn.Unflatten, ("dim", "unflattened_size")),
+    "flatten": (nn.Flatten, ()),
 }
 
 

@@ -71,6 +71,22 @@ def test_a_separable_layer_is_found_again(kernel, stride, padding):
     assert (parts(x) - layer(x)).norm() < 0.02 * layer(x).norm()
 
 
+@settings(max_examples=15)
+@given(st.integers(2, 4), st.integers(1, 3), st.booleans())
+def test_a_dense_layers_own_pooling_is_found_again(side, sums, channel):
+    torch.manual_seed(0)
+    x, dense = torch.randn(64, 2, side, side) + 1, nn.Linear(6 * side**2, 5)
+    dense.weight.data = (torch.randn(5, 6, sums) @ torch.randn(sums, side**2)).flatten(1) / 30
+    module = nn.Sequential(nn.Conv2d(2, 6, 1), nn.Flatten(), dense)
+    layers, _ = find_layers(module, x)
+    stats = gather(Teacher(module, "logits", torch.device("cpu"), x), layers, [x], 50)["2"]
+    whitened = Whitened(layers[1], layers[1].weight, stats)
+    errors = whitened.spatial_errors()
+    assert errors[sums] < 1e-5 * errors[0] < errors[sums - 1]
+    parts = whitened.parts(sums, channel * 5, dense(stats.mean.flatten()).detach())
+    torch.testing.assert_close(nn.Sequential(*parts)(module[:2](x)), module(x), atol=2e-3, rtol=0)
+
+
 def test_residual_channels_are_not_pruned():
     torch.manual_seed(0)
     _, links = find_layers(torchvision.models.resnet18().eval(), torch.randn(1, 3, 32, 32))
@@ -156,13 +172,33 @@ def test_a_dead_channel_that_its_norm_amplifies_stays_quiet():
     assert moved[0] < moved[1:].min()
 
 
+class Arithmetic:
+    def milliseconds(self, shape):
+        return shape.work()[..., :2].sum(-1)
+
+
+def test_a_pooled_dense_layer_is_planned_stored_and_quantized(studied, tmp_path, monkeypatch):
+    network, _, _, fresh = studied
+    monkeypatch.setattr("edgecnn.compress.compressor._WORTH_POOLING", 0)
+    fit = Pixels(load_data(zoo.DIGITS).val, network.card.preprocessing)
+    compressor = Compressor(network, "logits", fit, torch.device("cpu"))
+    spectra = compressor.study(1e9)
+    spectra[compressor.layers[2].name].spatial[8:] = 0  # as if the pooling lost nothing
+    plan = Planner(compressor.layers, [], spectra, Arithmetic()).plan(np.inf, 30_000)
+    assert plan.cuts[2].spatial == 8
+    small = compressor.as_network(compressor.cut(plan))
+    assert sum(p.numel() for p in small.module.parameters() if p.ndim > 1) == plan.weights
+    assert compare(network.run(fresh), small.run(fresh), "logits").agreement > 97
+    stored = tmp_path / "small.safetensors"
+    stored.write_bytes(checkpoint_bytes(small.module, small.card, small.trained_on))
+    [file] = edgecnn.export(stored, data=zoo.DIGITS, precision="int8", out=tmp_path).files
+    for provider in ("cpu", "openvino"):
+        found = edgecnn.Predictor(file.path, provider).run(fresh)
+        assert relative_error(small.run(fresh), found) < 0.03
+
+
 def test_plans_keep_their_limits(studied):
     _, compressor, spectra, _ = studied
-
-    class Arithmetic:
-        def milliseconds(self, shape):
-            return shape.work()[..., :2].sum(-1)
-
     planner = Planner(compressor.layers, compressor.links, spectra, Arithmetic())
     assert planner.original.weights == 44_426 - 236  # without the biases
     plan = planner.plan(planner.original.milliseconds / 2, 12_000)
