@@ -81,10 +81,8 @@ class Whitened:
             return self._pooled_parts(weight, half, spatial, last, mean_output)
         if spatial:
             whitened = (half @ self._roots[2]).flatten(0, 1)
-            energies, vectors = (x[..., :spatial] for x in _spectrum(whitened.T))
-            scale = _balance(energies)
-            first = torch.linalg.solve_triangular(self._roots[2].T, vectors, upper=True) * scale
-            second = weight.flatten(1, 2).transpose(1, 2) @ (self._roots[2] @ vectors / scale)
+            first, back = _bottleneck(whitened.T, self._roots[2], spatial)
+            second = weight.flatten(1, 2).transpose(1, 2) @ back
             vertical = first.T.reshape(spatial, -1, self.layer.kernel[0], 1)
             factors = [(vertical, "h"), (second.transpose(1, 2)[:, :, None], "w"), *last]
         else:
@@ -99,10 +97,8 @@ class Whitened:
         last: list[tuple[torch.Tensor, str]],
         mean_output: torch.Tensor,
     ) -> list[nn.Module]:
-        energies, vectors = (x[..., :sums] for x in _spectrum(_by_place(half @ self._roots[2])))
-        scale = _balance(energies)
-        pooling = torch.linalg.solve_triangular(self._roots[1].T, vectors, upper=True) * scale
-        factors = [(weight @ (self._roots[1] @ vectors / scale), "hw"), *last]
+        pooling, back = _bottleneck(_by_place(half @ self._roots[2]), self._roots[1], sums)
+        factors = [(weight @ back, "hw"), *last]
         return [
             nn.Unflatten(1, (weight.shape[1], weight.shape[3])),
             self.layer.part(pooling.T, torch.zeros(sums)),
@@ -130,6 +126,19 @@ class Whitened:
             bias = mean_output - mean.flatten() if is_last else torch.zeros(len(weight))
             parts.append(self.layer.part(weight, bias, axes, groups))
         return parts
+
+
+def _bottleneck(
+    whitened: torch.Tensor, root: torch.Tensor, rank: int
+) -> tuple[torch.Tensor, torch.Tensor]:
+    """Two ``[inputs, rank]`` matrices: one reduces the inputs, and one takes the weights along.
+
+    `whitened` has a row for each input, and `root` is what whitened them.
+    """
+    energies, vectors = (x[..., :rank] for x in _spectrum(whitened))
+    scale = _balance(energies)
+    reduce = torch.linalg.solve_triangular(root.T, vectors, upper=True) * scale
+    return reduce, root @ vectors / scale
 
 
 def _by_place(whitened: torch.Tensor) -> torch.Tensor:
