@@ -127,8 +127,8 @@ class Compressor:
         return self._whitened[layer.name][1]
 
     @torch.no_grad()
-    def cut(self, plan: Plan) -> Student:
-        """Prune and factorize as planned."""
+    def cut(self, plan: Plan, is_draft: bool = False) -> Student:
+        """Prune and factorize as planned. A draft has the right shapes, and rough weights."""
         replacements, kept, reads, sensitivity = {}, {}, {}, {}
         for layer, cut in zip(self.layers, plan.cuts, strict=True):
             reads[layer.name] = self._inputs_kept(layer, cut.inputs)
@@ -139,7 +139,7 @@ class Compressor:
             if cut != Cut(layer.name, layer.channels, layer.outputs, 0, 0):
                 mean = layer.weight.flatten(1) @ self._stats[layer.name].mean.flatten() + layer.bias
                 replacements[layer.name] = chain(
-                    whitened.separable_parts(cut.separable, mean[outputs])
+                    whitened.separable_parts(cut.separable, mean[outputs], is_draft)
                     if cut.separable
                     else whitened.parts(cut.spatial, cut.channel, mean[outputs])
                 )

@@ -106,8 +106,10 @@ class Whitened:
             *self._with_biases(factors, self.stats.mean @ pooling, mean_output),
         ]
 
-    def separable_parts(self, rank: int, mean_output: torch.Tensor) -> list[nn.Module]:
-        factors = separable_factors(self.weight, self.stats, rank)
+    def separable_parts(
+        self, rank: int, mean_output: torch.Tensor, is_draft: bool = False
+    ) -> list[nn.Module]:
+        factors = separable_factors(self.weight, self.stats, rank, is_draft)
         with_axes = list(zip(factors, ("", "hw", ""), strict=True))
         return self._with_biases(with_axes, self.stats.mean, mean_output)
 

@@ -14,6 +14,7 @@ import torch
 from .statistics import Statistics
 
 _ROUNDS = 60  # three times as many take a sixth more off the error, as distillation does too
+_DRAFT_ROUNDS = 2  # enough for weights of a realistic range
 _MOMENTUM = 0.4  # saves half of the rounds; past a half, the factors swing and never settle
 # Without a penalty, pairs of channels grow huge and cancel each other, which int8 cannot follow.
 # This one costs VGG16's layers a few percent in error. It is for channels of about unit size.
@@ -36,18 +37,21 @@ def separable_errors(
     most = useful_ranks(*weight.flatten(2).shape)
     rank = max(1, most // _USUAL_SAVING)
     whitened = _whitened(weight, _roots(stats))
-    error = (_product(*_decompose(whitened, rank)) - whitened).square().sum().item()
+    error = (_product(*_decompose(whitened, rank, _ROUNDS)) - whitened).square().sum().item()
     spatial_ranks = np.arange(len(spatial_errors))
     equivalent = np.interp(-error, -spatial_errors, spatial_ranks)
     return np.interp(np.arange(most + 1) * equivalent / rank, spatial_ranks, spatial_errors)
 
 
-def separable_factors(weight: torch.Tensor, stats: Statistics, rank: int) -> list[torch.Tensor]:
+def separable_factors(
+    weight: torch.Tensor, stats: Statistics, rank: int, is_draft: bool
+) -> list[torch.Tensor]:
     """The weights of the three convolutions, in the order in which they run."""
     roots = _roots(stats)
+    factors = _decompose(_whitened(weight, roots), rank, _DRAFT_ROUNDS if is_draft else _ROUNDS)
     kernels, last, first = (
         torch.linalg.solve_triangular(root.T, factor, upper=True)
-        for root, factor in zip(roots, _decompose(_whitened(weight, roots), rank), strict=True)
+        for root, factor in zip(roots, factors, strict=True)
     )
     depthwise = kernels.T.reshape(rank, 1, *weight.shape[2:])
     return [first.T[:, :, None, None], depthwise, last[:, :, None, None]]
@@ -71,7 +75,7 @@ def _product(kernels: torch.Tensor, last: torch.Tensor, first: torch.Tensor) -> 
     return (kernels[:, None] * last) @ first.T
 
 
-def _decompose(tensor: torch.Tensor, rank: int) -> list[torch.Tensor]:
+def _decompose(tensor: torch.Tensor, rank: int, rounds: int) -> list[torch.Tensor]:
     """A ``[length, rank]`` factor for each of the three axes."""
     unit = tensor.double().norm().item() / rank**0.5 + 1e-30
     tensor, random = tensor / unit, torch.Generator().manual_seed(0)
@@ -85,8 +89,8 @@ def _decompose(tensor: torch.Tensor, rank: int) -> list[torch.Tensor]:
         best = torch.cholesky_solve(projections.T, root).T
         solved[axis], ahead[axis] = best, best + momentum * (best - solved[axis])
 
-    for number in range(_ROUNDS):
-        momentum = _MOMENTUM if 0 < number < _ROUNDS - 1 else 0
+    for number in range(rounds):
+        momentum = _MOMENTUM if 0 < number < rounds - 1 else 0
         mixed = tensor @ ahead[2]
         solve(1, (mixed * ahead[0][:, None]).sum(0))
         solve(0, (mixed * ahead[1]).sum(1))

@@ -88,7 +88,7 @@ class Builder:
         self._traced: Traced | None = None
         self._traced_for = Recipe("fp32")
         self._student: Student | None = None
-        self._steps = 0
+        self._steps, self._is_rough = 0, False
         self._running: dict[str, RunningComparison] = {}
         self._validation = Reference(source, roles.validation, source.card.output)
         self.tries = 0
@@ -162,7 +162,7 @@ class Builder:
 
     def write(self, recipe: Recipe, name: str, is_draft: bool = False) -> Path:
         """The file alone, unchecked. A draft has the size and the speed, but not the accuracy."""
-        path, traced = self.folder / f"{name}.onnx", self.trace(recipe)
+        path, traced = self.folder / f"{name}.onnx", self.trace(recipe, is_draft)
         write_graph(self._convert(traced, recipe, is_draft), path)
         card = replace(traced.card, precision=recipe.precision)
         if self.known:
@@ -175,8 +175,10 @@ class Builder:
     def delivered_size(self, path: Path) -> int:
         return delivered_size(path, self.budget)
 
-    def trace(self, recipe: Recipe) -> Traced:
+    def trace(self, recipe: Recipe, is_draft: bool = False) -> Traced:
         """The recipe's network. The last one is kept, and a student of the same plan learns on."""
+        if self._is_rough and not is_draft:
+            self._traced, self._student, self._is_rough = None, None, False
         last, same_plan = self._traced_for, recipe.plan == self._traced_for.plan
         if self._traced and same_plan and recipe.distill_seconds == last.distill_seconds:
             return self._traced
@@ -184,8 +186,8 @@ class Builder:
         if recipe.plan:
             seconds = recipe.distill_seconds - last.distill_seconds
             if not (self._student and same_plan and seconds > 0):
-                self._student, self._steps = self.compressor.cut(recipe.plan), 0
-                seconds = recipe.distill_seconds
+                self._student, self._steps = self.compressor.cut(recipe.plan, is_draft), 0
+                seconds, self._is_rough = recipe.distill_seconds, is_draft
             if seconds > 0:
                 self._steps += self.compressor.distill(self._student, seconds)
             network = self.compressor.as_network(self._student)

@@ -1,4 +1,5 @@
 import itertools
+from dataclasses import replace
 
 import numpy as np
 import onnx_ir as ir
@@ -17,11 +18,15 @@ from edgecnn.compress.plan import Cut, Plan, Planner
 from edgecnn.compress.statistics import gather
 from edgecnn.data.load import load_data
 from edgecnn.data.pixels import Pixels
+from edgecnn.data.roles import Roles
+from edgecnn.evaluate.budget import Budget
 from edgecnn.evaluate.compare import compare, relative_error
 from edgecnn.graph.write import add_card, write_graph
 from edgecnn.networks.load import load_network
 from edgecnn.networks.source import fp32_graph
 from edgecnn.networks.weights import checkpoint_bytes
+from edgecnn.search.build import Builder
+from edgecnn.search.candidate import Recipe
 from edgecnn.support import zoo
 from edgecnn.training.loop import Step, take_steps
 from edgecnn.training.muon import orthogonalize, relative_optimizers
@@ -122,6 +127,22 @@ def test_distilling_helps_and_the_checkpoint_rebuilds(studied, tmp_path, monkeyp
     again = load_network(tmp_path / "small.safetensors", None, {})
     np.testing.assert_allclose(again.run(fresh), small.run(fresh), atol=1e-4)
     assert again.card.source.sha256 == small.card.source.sha256
+
+
+def test_a_draft_has_the_size_of_its_file_but_lends_it_no_rough_weights(studied, tmp_path):
+    network, compressor, _, fresh = studied
+    images = load_data(zoo.DIGITS).val
+    builder = Builder(
+        network, Roles(images, images, None, np.empty(0, np.uint64)), Budget(), tmp_path, 8
+    )
+    builder.compressor = compressor
+    cuts = [Cut(x.name, x.channels, x.outputs, 0, 0) for x in compressor.layers]
+    cuts[1] = replace(cuts[1], separable=24)
+    recipe = Recipe("fp32", plan=Plan(tuple(cuts)))
+    files = builder.write(recipe, "draft", is_draft=True), builder.write(recipe, "file")
+    assert files[0].stat().st_size == pytest.approx(files[1].stat().st_size, rel=0.01)
+    rough, careful = (edgecnn.Predictor(file).run(fresh) for file in files)
+    assert relative_error(network.run(fresh), careful) < relative_error(network.run(fresh), rough)
 
 
 def test_orthogonalizing_evens_out_the_singular_values():
