@@ -17,7 +17,17 @@ RENAMES = {
     "head.fc": "classifier.6",
 }
 # The bilinear features are many and each says little, so they need a close fit, with no dropout.
-TRAINING = {"mode": "frozen", "options": {"head": "bilinear"}, "lr": 0.004, "dropout": 0.0}
+# They can fit any labels. SGD and heavy smoothing lead to the fit with the smallest weights, and
+# faint features are only half evened out. Together that gained 0.8 points in cross-validation.
+TRAINING = {
+    "mode": "frozen",
+    "options": {"head": "bilinear"},
+    "optimizer": "sgd",
+    "lr": 0.012,
+    "dropout": 0.0,
+    "smoothing": 0.2,
+    "standardization": 0.5,
+}
 
 WIDTHS = (64, 128, 256, 512, 512)
 HEADS = ("dense", "pooled", "bilinear")

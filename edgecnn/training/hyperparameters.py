@@ -22,12 +22,19 @@ _RANGES = {
     "rotation": (0, 180),
     "zoom": (0, 0.9),
     "seed": (0, 2**31),
+    "smoothing": (0.001, 0.9),
+    "standardization": (0, 1),
 }
 
 
 @dataclass(frozen=True)
 class Hyperparameters:
-    """The fields are explained in `edgecnn.train`."""
+    """Most fields are explained in `edgecnn.train`. The last three are for a model's own table.
+
+    Attributes:
+        smoothing: Of the labels. The default is enough to stop the logits growing without end.
+        standardization: For a frozen head, from 0 to 1: how far its features get equal spreads.
+    """
 
     mode: str = "scratch"
     epochs: int = 20
@@ -43,6 +50,8 @@ class Hyperparameters:
     patience: int | None = None
     seed: int = 0
     folded_norm: bool = False
+    smoothing: float = 0.05
+    standardization: float = 1.0
 
     def __post_init__(self) -> None:
         check_choice("optimizer", self.optimizer, ("adam", "sgd"))

@@ -20,7 +20,6 @@ from .loop import Step, shuffled_batches, take_steps
 from .processes import Processes
 from .state import Epoch, Progress
 
-_SMOOTHING = 0.05  # of the labels: enough to stop the logits growing without end
 _MOMENTUM = 0.9  # the customary value
 _ADAM_BETAS = _MOMENTUM, 0.99  # 0.999 would average over more steps than a short run has
 _LEAST_PATIENCE = 5  # epochs; the validation loss often wanders for a few
@@ -46,7 +45,7 @@ def fit(
         number = len(progress.history) + 1
         train_loss = _epoch(shared, optimizer, train, settings, processes, number)
         outputs = infer(module, val, processes, "Validating")
-        val_loss = _finite(_loss(outputs, val.labels).item(), number, settings)
+        val_loss = _finite(_loss(outputs, val.labels, settings).item(), number, settings)
         accuracy = 100 * (outputs.argmax(1) == val.labels).double().mean().item()
         progress.history.append(
             Epoch(number, train_loss, val_loss, accuracy, perf_counter() - start)
@@ -86,15 +85,15 @@ def _epoch(
 
     def loss_of(batch: tuple[torch.Tensor, torch.Tensor]) -> torch.Tensor:
         inputs, labels = batch
-        return _loss(module(augment(inputs, settings)), labels.to(processes.device))
+        return _loss(module(augment(inputs, settings)), labels.to(processes.device), settings)
 
     module.train()
     losses = take_steps(steps, loss_of, [optimizer])
     return sum(_finite(loss.item(), number, settings) for loss in losses) / count
 
 
-def _loss(logits: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
-    return functional.cross_entropy(logits, labels, label_smoothing=_SMOOTHING)
+def _loss(logits: torch.Tensor, labels: torch.Tensor, settings: Hyperparameters) -> torch.Tensor:
+    return functional.cross_entropy(logits, labels, label_smoothing=settings.smoothing)
 
 
 def _finite(loss: float, number: int, settings: Hyperparameters) -> float:

@@ -1,5 +1,6 @@
 """Transfer learning: keep a trained network's body, and fit its last dense layer to new classes."""
 
+import math
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 
@@ -71,6 +72,7 @@ def fit_head(
     body = _Body(module, head)
     features = [infer(body, part, processes, "Computing features") for part in (train, val)]
     mean, std = standardization(features[0])
+    std = std.mean() * (std / std.mean()) ** settings.standardization
 
     def standardized(rows: torch.Tensor, examples: Examples) -> Examples:
         rows = rows.sub_(mean).div_(std)
@@ -89,7 +91,17 @@ def fit_head(
     fit(probe, train, val, settings, processes, progress, after_epoch)
     if head.bias is None:
         raise ModelError("transfer learning needs a last layer with a bias")
+    # Heavier smoothing is for accuracy, and should not make the answers sound less sure.
+    classes = head.out_features
+    gain = _margin(Hyperparameters.smoothing, classes) / _margin(settings.smoothing, classes)
     with torch.no_grad():
+        for parameter in linear.parameters():
+            parameter.mul_(gain)
         head.weight.copy_(linear.weight / std.to(processes.device))
         head.bias.copy_(linear.bias - head.weight @ mean.to(processes.device))
     return infer(probe, val, processes, "Validating")
+
+
+def _margin(smoothing: float, classes: int) -> float:
+    """How far a smoothed label wants its class's logit above the others."""
+    return math.log1p(classes * (1 - smoothing) / smoothing)

@@ -183,6 +183,18 @@ def test_a_head_on_thousands_of_features_learns_as_well_as_a_narrow_one():
     assert held_out_loss(16_384) == pytest.approx(held_out_loss(512), rel=0.05)
 
 
+@pytest.mark.parametrize("own", [{"mode": "frozen", "dropout": 0, "lr": 0.05}, vgg.TRAINING])
+def test_a_frozen_head_is_as_sure_whatever_its_smoothing(own):
+    labels = torch.arange(200) % 4
+    rows = torch.eye(4)[labels].repeat(1, 8) * torch.linspace(1, 3, 32)
+    examples = Examples(lambda batches: (rows[i] for i in batches), labels, 64)
+    module = torch.nn.Sequential(torch.nn.Linear(32, 4))
+    settings = make_hyperparameters("frozen", own, {}, len(labels))
+    fit_head(module, examples, examples, settings, Processes(torch.device("cpu")), Progress())
+    sureness = module(rows).softmax(1)[torch.arange(200), labels]
+    assert sureness.tolist() == pytest.approx([0.96] * 200, abs=0.02)
+
+
 def test_the_bilinear_head_tells_what_occurs_together_from_what_merely_occurs():
     together, apart = torch.zeros(2, 1, 16, 1, 2)
     together[0, :2, 0, 0] = apart[0, 0, 0, 0] = apart[0, 1, 0, 1] = 1
