@@ -110,11 +110,11 @@ def offline(untrained_weights, monkeypatch):
 def resnet(tmp_path_factory):
     """ResNet-18 with its published weights, as int8 with the fp32 file beside it."""
     data, out = provided("DATA") / "imagenet" / "unlabelled", tmp_path_factory.mktemp("resnet")
-    few = tmp_path_factory.mktemp("few")
-    for path in sorted(data.iterdir())[::25]:
-        (few / path.name).symlink_to(path)
+    fit, val = map(tmp_path_factory.mktemp, ("fit", "val"))
+    for number, path in enumerate(sorted(data.iterdir())[::16]):
+        ((val if number % 3 else fit) / path.name).symlink_to(path)
     options = {"calibration_images": 32, "max_drop": 3, "name": "resnet"}
-    edgecnn.export("timm:resnet18.a1_in1k", data=data, val=few, out=out, **options)
+    edgecnn.export("timm:resnet18.a1_in1k", data=fit, val=val, out=out, **options)
     return out / "resnet.int8.onnx"
 
 

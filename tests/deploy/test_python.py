@@ -63,6 +63,6 @@ def test_the_offline_build_on_emulated_arm(real, tmp_path):
     for wheel in (app / "wheels").iterdir():
         run(sys.executable, "-m", "zipfile", "--extract", wheel, site)
     arm = program("qemu-aarch64"), "-cpu", "cortex-a72", "-L", root, root / "usr/bin/python3.11"
-    count = 200 if real.images[0].suffix == ".png" else 5  # a photo takes seconds in the emulator
-    lines = json_lines(run(*arm, "-m", "net", "predict", *real.images[:count], cwd=site))
-    assert np.mean([line["index"] for line in lines] == real.answers[:count]) >= 0.99
+    step = 5 if real.images[0].suffix == ".png" else 70  # a photo takes seconds in the emulator
+    lines = json_lines(run(*arm, "-m", "net", "predict", *real.images[::step], cwd=site))
+    assert [line["index"] for line in lines] == list(real.answers[::step])

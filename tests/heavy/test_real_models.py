@@ -13,7 +13,7 @@ def test_vgg16(tmp_path):
     imagenet = provided("DATA") / "imagenet"
     for name in ("fit", "val"):
         (tmp_path / name).mkdir()
-    for path in sorted((imagenet / "unlabelled").iterdir())[::25]:
+    for path in sorted((imagenet / "unlabelled").iterdir())[::40]:
         (tmp_path / "fit" / path.name).symlink_to(path)
     for path in sorted((imagenet / "val").iterdir())[::12]:
         (tmp_path / "val" / path.name).symlink_to(path)
