@@ -28,7 +28,7 @@ def openvino_calls(model, batch, thread_counts):
     def configured(threads):
         settings = {"PERFORMANCE_HINT": "LATENCY", "INFERENCE_NUM_THREADS": threads}
         request = ov.Core().compile_model(model, "CPU", settings).create_infer_request()
-        source, result = request.get_input_tensor().data, request.get_output_tensor().data
+        source, result = request.get_input_tensor().data, request.get_output_tensor(0).data
 
         def call(pixels):
             source[...] = pixels
@@ -132,11 +132,15 @@ class Peers:
         return openvino_calls(steps.build(), self.batch, self.threads)
 
     def ncnn(self):
-        weights = self.folder / "traced.ncnn.bin"
+        weights = self.folder / "stock.ncnn.bin"
         if not weights.exists():
-            shape = [1, *self.shape[1:]]
-            torch.jit.trace(self.module, torch.zeros(shape)).save(self.folder / "traced.pt")
-            command = [Path(sys.executable).with_name("pnnx"), "traced.pt", f"inputshape={shape}"]
+            options = {
+                "inputshape": [1, *self.shape[1:]],
+                "ncnnbin": weights.name,
+                "ncnnparam": weights.with_suffix(".param").name,
+            }
+            command = [Path(sys.executable).with_name("pnnx"), self.fp32.name]
+            command += [f"{key}={value}" for key, value in options.items()]
             subprocess.run(command, cwd=self.folder, check=True, capture_output=True)
         return weights, [self._ncnn(weights, threads) for threads in self.threads]
 
@@ -159,15 +163,14 @@ class Peers:
         return lambda pixels: [one(image) for image in pixels]
 
     def pytorch(self):
-        traced = torch.jit.trace(self.module, torch.zeros(self.shape))
+        # Freezing lets the compiler fold the weights, as its guide to CPU inference advises.
+        compiled = torch.compile(self.module, options={"freezing": True})
 
         def call(module, pixels):
             with torch.inference_mode():
                 return module(torch.from_numpy(self.normalize(pixels))).argmax(1).numpy()
 
-        return None, [
-            partial(call, m) for m in (self.module, torch.jit.optimize_for_inference(traced))
-        ]
+        return None, [partial(call, m) for m in (self.module, compiled)]
 
 
 ENGINES = {
