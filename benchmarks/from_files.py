@@ -100,34 +100,39 @@ def saved(image, stem):
     return str(stem.with_suffix(".jpg" if args.large else ".png"))
 
 
-with tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor(os.cpu_count()) as pool:
-    images = load_data(args.data).first("test", "train").images[: args.count]
-    paths = list(pool.map(saved, images, [Path(scratch, str(i)) for i in range(len(images))]))
-    reading = cv2.IMREAD_GRAYSCALE if grey else cv2.IMREAD_COLOR_RGB
-    loops = {
-        "edgecnn": through_predictor,
-        "Pillow, torchvision, ORT": with_torchvision(),
-        "OpenCV, OpenVINO": with_opencv(reading, in_openvino()),
-        "OpenCV, ORT": with_opencv(reading, in_ort()),
-    }
-    if args.large:
-        eighth = cv2.IMREAD_REDUCED_GRAYSCALE_8 | reading
-        loops["OpenCV at 1/8 scale, OpenVINO"] = with_opencv(eighth, in_openvino())
-    else:
-        loops["edgecnn.predict, in processes"] = through_command
-    answers = {name: np.array(loop(paths[:100])) for name, loop in loops.items()}
-    assert all((found == answers["edgecnn"]).mean() > 0.6 for found in answers.values())
-    calls = {name: partial(loop, paths) for name, loop in loops.items()}
-    pixels, alone = np.stack(list(map(ours.preprocess, paths))), Predictor(args.file, threads=1)
-    parts = {
-        "inference": partial(ours.run, pixels),
-        "one thread": lambda: alone.run(np.stack(list(map(alone.preprocess, paths)))),
-    }
-    times = race(calls | parts, args.rounds, turn=0)
-bound = np.maximum(times.pop("inference"), times.pop("one thread") / usable_cores())
-rows = [
-    (name, duration(1e3 * np.median(seconds) / len(paths)), ratio(seconds, times["edgecnn"]))
-    for name, seconds in {**times, "Bound: inference, or all work / cores": bound}.items()
-]
-print_table(("Loop", "Per image", "Time / ours"), rows)
-print(f"{len(paths):,} files, {args.rounds} rounds. {this_machine()}")
+def main():
+    with tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor(os.cpu_count()) as pool:
+        images = load_data(args.data).first("test", "train").images[: args.count]
+        paths = list(pool.map(saved, images, [Path(scratch, str(i)) for i in range(len(images))]))
+        reading = cv2.IMREAD_GRAYSCALE if grey else cv2.IMREAD_COLOR_RGB
+        loops = {
+            "edgecnn": through_predictor,
+            "Pillow, torchvision, ORT": with_torchvision(),
+            "OpenCV, OpenVINO": with_opencv(reading, in_openvino()),
+            "OpenCV, ORT": with_opencv(reading, in_ort()),
+        }
+        if args.large:
+            eighth = cv2.IMREAD_REDUCED_GRAYSCALE_8 | reading
+            loops["OpenCV at 1/8 scale, OpenVINO"] = with_opencv(eighth, in_openvino())
+        else:
+            loops["edgecnn.predict, in processes"] = through_command
+        answers = {name: np.array(loop(paths[:100])) for name, loop in loops.items()}
+        assert all((found == answers["edgecnn"]).mean() > 0.6 for found in answers.values())
+        calls = {name: partial(loop, paths) for name, loop in loops.items()}
+        pixels, alone = np.stack(list(map(ours.preprocess, paths))), Predictor(args.file, threads=1)
+        parts = {
+            "inference": partial(ours.run, pixels),
+            "one thread": lambda: alone.run(np.stack(list(map(alone.preprocess, paths)))),
+        }
+        times = race(calls | parts, args.rounds, turn=0)
+    bound = np.maximum(times.pop("inference"), times.pop("one thread") / usable_cores())
+    rows = [
+        (name, duration(1e3 * np.median(seconds) / len(paths)), ratio(seconds, times["edgecnn"]))
+        for name, seconds in {**times, "Bound: inference, or all work / cores": bound}.items()
+    ]
+    print_table(("Loop", "Per image", "Time / ours"), rows)
+    print(f"{len(paths):,} files, {args.rounds} rounds. {this_machine()}")
+
+
+if __name__ == "__main__":  # worker processes import this file
+    main()
