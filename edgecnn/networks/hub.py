@@ -4,10 +4,18 @@ import json
 from pathlib import Path
 from typing import Any
 
+from huggingface_hub import constants
+
 from ..runtime.errors import ModelError, first_line
 from ..support.progress import say
 from ..support.zoo import IMAGENET_LABELS
 from .weights import Weights, read_weights
+
+# Mirrors are often set up with a timeout of decades, to mean none. The HTTP client overflows on
+# anything past 24 days, so every download from the hub, transformers' too, waits a day at most.
+_MOST_SECONDS = 86_400
+constants.HF_HUB_ETAG_TIMEOUT = min(constants.HF_HUB_ETAG_TIMEOUT, _MOST_SECONDS)
+constants.HF_HUB_DOWNLOAD_TIMEOUT = min(constants.HF_HUB_DOWNLOAD_TIMEOUT, _MOST_SECONDS)
 
 
 def download(repository: str, name: str) -> Path:
