@@ -7,8 +7,10 @@ import socket
 import struct
 import subprocess
 import sys
+import threading
 import warnings
 import zlib
+from http.server import ThreadingHTTPServer
 from pathlib import Path
 from types import SimpleNamespace
 from unittest import mock
@@ -90,6 +92,17 @@ def json_lines(text):
 def free_port():
     with socket.create_server(("127.0.0.1", 0)) as free:
         return free.getsockname()[1]
+
+
+@contextlib.contextmanager
+def local_site(handler):
+    """The address, with no final slash, of a server on this machine that `handler` answers for."""
+    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}"
+        finally:
+            server.shutdown()
 
 
 @contextlib.contextmanager

@@ -3,7 +3,6 @@ import gzip
 import hashlib
 import http.server
 import struct
-import threading
 
 import numpy as np
 import pytest
@@ -16,7 +15,7 @@ from edgecnn.data import named, pixels
 from edgecnn.data.idx import read_idx
 from edgecnn.data.load import load_data
 from tests.data.sample import IMAGES, LABELS, assert_sample
-from tests.helpers import idx_bytes
+from tests.helpers import idx_bytes, local_site
 
 
 @pytest.fixture(scope="module")
@@ -90,15 +89,13 @@ def test_named_sets_download_once_and_are_checked(tmp_path, monkeypatch):
     handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=tmp_path / "site")
     sums = [hashlib.sha256(idx_bytes(array)).hexdigest() for array in [IMAGES, LABELS] * 2]
     monkeypatch.setenv("EDGECNN_CACHE", str(tmp_path / "cache"))
-    with http.server.HTTPServer(("127.0.0.1", 0), handler) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        url = f"http://127.0.0.1:{server.server_port}/"
+    with local_site(handler) as address:
+        url = f"{address}/"
         for name, checksums in (("mnist", sums), ("fashion-mnist", sums[::-1])):
             monkeypatch.setitem(named.NAMED, name, named.Published(url, checksums, ("a", "b", "c")))
         assert_sample(load_data("mnist").train)
         with pytest.raises(DataError, match="checksum"):
             load_data("fashion-mnist")
-        server.shutdown()
     assert_sample(load_data("mnist").test)
     assert not list((tmp_path / "cache/fashion-mnist").iterdir())
     with pytest.raises(DataError, match=r"t10k-labels.* put them in .*fashion-mnist"):

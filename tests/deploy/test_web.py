@@ -1,15 +1,14 @@
 import contextlib
 import shutil
-import threading
 from functools import partial
-from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from http.server import SimpleHTTPRequestHandler
 
 import numpy as np
 import pytest
 from playwright.sync_api import Error, expect
 
 import edgecnn
-from tests.helpers import AWKWARD_LABELS, photo
+from tests.helpers import AWKWARD_LABELS, local_site, photo
 
 pytestmark = pytest.mark.heavy
 
@@ -47,16 +46,11 @@ class Isolating(SimpleHTTPRequestHandler):
 @contextlib.contextmanager
 def opened(page, model, folder, answering=SimpleHTTPRequestHandler):
     edgecnn.package(model, target="web", out=folder)
-    handler = partial(answering, directory=folder)
-    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        home = f"http://127.0.0.1:{server.server_port}/"
-        try:
-            page.goto(home)
-            expect(page.locator("#about")).to_contain_text("Self-test passed", timeout=60_000)
-            yield
-        finally:
-            server.shutdown()
+    with local_site(partial(answering, directory=folder)) as address:
+        home = f"{address}/"
+        page.goto(home)
+        expect(page.locator("#about")).to_contain_text("Self-test passed", timeout=60_000)
+        yield
     assert all(url.startswith((home, "blob:", "data:")) for url in page.requested)
 
 

@@ -1,7 +1,6 @@
-from http.server import BaseHTTPRequestHandler, HTTPServer
-from threading import Thread
+from http.server import BaseHTTPRequestHandler
 
-from tests.helpers import python
+from tests.helpers import local_site, python
 
 DOWNLOAD = """
 from edgecnn.networks.hub import download
@@ -22,15 +21,11 @@ class Mirror(BaseHTTPRequestHandler):
 
 
 def test_a_mirror_works_with_timeouts_that_mean_never(tmp_path, monkeypatch):
-    with HTTPServer(("127.0.0.1", 0), Mirror) as server:
-        Thread(target=server.serve_forever, daemon=True).start()
-        monkeypatch.setenv("HF_ENDPOINT", f"http://127.0.0.1:{server.server_port}")
-        monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path))
-        monkeypatch.setenv("HF_HUB_DISABLE_TELEMETRY", "1")
-        monkeypatch.delenv("HF_HUB_OFFLINE", raising=False)
-        for name in ("HF_HUB_ETAG_TIMEOUT", "HF_HUB_DOWNLOAD_TIMEOUT"):
-            monkeypatch.setenv(name, "1500000000")
-        try:
-            assert "weights" in python(DOWNLOAD).splitlines()
-        finally:
-            server.shutdown()
+    monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path))
+    monkeypatch.setenv("HF_HUB_DISABLE_TELEMETRY", "1")
+    monkeypatch.delenv("HF_HUB_OFFLINE", raising=False)
+    for name in ("HF_HUB_ETAG_TIMEOUT", "HF_HUB_DOWNLOAD_TIMEOUT"):
+        monkeypatch.setenv(name, "1500000000")
+    with local_site(Mirror) as address:
+        monkeypatch.setenv("HF_ENDPOINT", address)
+        assert "weights" in python(DOWNLOAD).splitlines()
