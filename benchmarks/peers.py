@@ -163,7 +163,7 @@ class Peers:
         return lambda pixels: [one(image) for image in pixels]
 
     def pytorch(self):
-        # Freezing lets the compiler fold the weights, as its guide to CPU inference advises.
+        # Freezing lets the compiler treat the weights as constants.
         compiled = torch.compile(self.module, options={"freezing": True})
 
         def call(module, pixels):
